@@ -16,6 +16,8 @@ type WorkloadsLook struct {
 	Harm recovery.Harm `json:"harm,omitzero"`
 	// Rest is the part of the census that has to be looked at again.
 	Rest recovery.Census `json:"rest"`
+	// Notes name the workloads that are worse off, and are not waited for.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // LookAtWorkloads compares a pool's workloads with their census. It records what it
@@ -42,7 +44,7 @@ func (a *Activities) LookAtWorkloads(ctx context.Context, ref nodepool.PoolRef, 
 			return WorkloadsLook{}, err
 		}
 	}
-	return WorkloadsLook{Harm: census.HarmAmong(injuries), Rest: rest}, nil
+	return WorkloadsLook{Harm: census.HarmAmong(injuries), Rest: rest, Notes: census.CrowdedOut(snapshot, time.Now())}, nil
 }
 
 func (a *Activities) nodesThatStay(ctx context.Context, ref nodepool.PoolRef, cluster *clusterstate.Snapshot) (nodes []*corev1.Node, err error) {

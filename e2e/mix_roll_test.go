@@ -136,10 +136,29 @@ func (r *mixRoll) violations(run mixRun, expect audit.Expect) []audit.Violation 
 		if slices.ContainsFunc(raced, func(pod string) bool { return strings.HasSuffix(v.Detail, " once "+pod+" left") }) {
 			return true
 		}
+		if v.Promise == audit.Well && (r.notedAsCrowdedOut(run, v) || r.lostToAFailedUpdate(run, v)) {
+			return true
+		}
 		// A cloud's own roll does not make these two promises, and keeps its own cordons if it fails.
 		cloudsCordon := v.Detail == "left with cordon" || v.Detail == "left with label "+corev1.LabelNodeExcludeBalancers+"=true"
 		return r.strategy == fleet.Native && (v.Promise == audit.Unharmed || v.Promise == audit.Bounded || run.status != 0 && cloudsCordon)
 	})
+}
+
+// notedAsCrowdedOut reports whether an expendable workload ends short, and the result says so.
+func (r *mixRoll) notedAsCrowdedOut(run mixRun, v audit.Violation) bool {
+	expendable := slices.ContainsFunc(r.apps, func(app mixApp) bool {
+		return app.priority == lowPriority && strings.HasSuffix(v.Object, "/"+app.name)
+	})
+	return expendable && strings.HasPrefix(v.Detail, "ends with ") && strings.Contains(run.stdout, v.Object+" is left with ")
+}
+
+// lostToAFailedUpdate reports whether EKS took a workload's last pod as it scaled back, which the plan warns of.
+func (r *mixRoll) lostToAFailedUpdate(run mixRun, v audit.Violation) bool {
+	warned := slices.ContainsFunc(r.findings, func(f fleet.Finding) bool {
+		return f.Code == fleet.CodeNativeRoll && strings.Contains(f.Message, "against a budget")
+	})
+	return warned && strings.HasPrefix(v.Detail, "none Ready ") && strings.Contains(run.stdout, "PodEvictionFailure")
 }
 
 // evictedAsASiblingFailed names the victim's pods whose eviction was under way when

@@ -24,7 +24,7 @@ func (r *review) native() {
 	}
 	r.warn(spec.CodeNativeRoll, useReimage+" to keep every promise",
 		"EKS picks its own surge and order, cannot be paused or stopped, does not wait for evicted pods to be Ready elsewhere, "+
-			"and deletes machines whatever local data they hold")
+			"and deletes machines whatever local data they hold; if its update fails, it may remove a machine against a budget")
 	if slices.Contains(r.owner().suspended, processRebalance) {
 		r.block(spec.CodeUnsupportedPool, "resume it, or "+useReimage, "AZRebalance is suspended in group %s, and EKS's own update relies on it",
 			r.name)

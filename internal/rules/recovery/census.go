@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"cmp"
+	"fmt"
 	"hash/fnv"
 	"slices"
 	"strconv"
@@ -80,13 +81,31 @@ func (c Census) Look(cluster *clusterstate.Snapshot, pool string, now time.Time)
 		if steadyPods(cluster, controller, now) >= min(c.Ready[digest], controller.Replicas) {
 			continue
 		}
-		if injury, ours := c.explain(cluster, controller, pool, now); ours {
+		injury, ours := c.explain(cluster, controller, pool, now)
+		if ours {
 			injuries = append(injuries, injury)
+		}
+		if ours || slices.ContainsFunc(controller.Pods, leftOut) {
 			rest.Ready[digest] = c.Ready[digest]
 		}
 	}
 	return inOrder(injuries), rest
 }
+
+// CrowdedOut says which workloads are short of pods only because those are expendable, and found no room. No roll waits for them.
+func (c Census) CrowdedOut(cluster *clusterstate.Snapshot, now time.Time) (notes []string) {
+	for _, controller := range clusterstate.Controllers(cluster) {
+		had := min(c.Ready[digestOf(controller.UID)], controller.Replicas)
+		if ready := steadyPods(cluster, controller, now); ready < had && slices.ContainsFunc(controller.Pods, leftOut) {
+			notes = append(notes, fmt.Sprintf("%s is left with %d Ready where it had %d: its pods are expendable, and the others took the room",
+				controller.Workload, ready, had))
+		}
+	}
+	slices.Sort(notes)
+	return notes
+}
+
+func leftOut(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && clusterstate.Expendable(pod) }
 
 // explain says why a controller is short of Ready pods, and reports whether the roll can be the reason.
 func (c Census) explain(cluster *clusterstate.Snapshot, controller clusterstate.Controller, pool string, now time.Time) (Injury, bool) {

@@ -172,6 +172,21 @@ func TestTheLastLookFindsWhatIsWorseThanAtTheCensus(t *testing.T) {
 	}
 }
 
+func TestAnExpendablePodWithNoRoomIsNamedAndNotWaitedFor(t *testing.T) {
+	e := partWay()
+	e.AddReplicas("Deployment", "web", "n0", "n1")
+	census := recovery.TakeCensus(e.Snapshot(), "east/apps", e.Pool, rulestest.NewRelease, nil, rulestest.RollStart)
+	e.Pods[0].CreationTimestamp, e.Pods[0].Spec.Priority = metav1.NewTime(rulestest.RollStart), new(int32(-100))
+	rulestest.LeftPending(e.Pods[0])
+
+	injuries, rest := census.Look(e.Snapshot(), "east/apps", rulestest.RollStart)
+	notes := rest.CrowdedOut(e.Snapshot(), rulestest.RollStart)
+	const want = "Deployment shop/web is left with 1 Ready where it had 2: its pods are expendable, and the others took the room"
+	if len(injuries) > 0 || len(notes) != 1 || notes[0] != want {
+		t.Errorf("got the injuries %+v and the notes %q", injuries, notes)
+	}
+}
+
 func TestASuspectMustRecoverUnlessItIsWaived(t *testing.T) {
 	for _, waivers := range [][]spec.Waiver{nil, {{Code: spec.CodeFailsOnTarget, Object: "shop/web"}}} {
 		e := partWay()

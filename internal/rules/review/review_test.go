@@ -273,7 +273,7 @@ func TestWhatAPlanSaysOfPlacement(t *testing.T) {
 			says(nowhere + "it asks for 5 of cpu, which is more than a node has beside its DaemonSets" + orChange),
 		},
 		{"a zonal disk", func(e *rulestest.Scenario) { e.AddWeb(e.AddDisk("disk", corev1.LabelTopologyZone, "a")) }, says(
-			"warning zone-bound Pool apps: some pods are tied to their zone, so their nodes wait until that zone has room: shop/web-0 | set maxSurge to 2 or more: where the cloud picks the zones, a smaller surge may never reach one, and the roll then stops")},
+			"warning zone-bound Pool apps: some pods are tied to their zone, so their nodes wait until that zone has room: shop/web-0 | set maxSurge to 2 or more: where the cloud picks the zones, a smaller surge may miss one, and its pods are then down for a boot, or the roll stops")},
 		{"no room without a surge", func(e *rulestest.Scenario) {
 			e.AddDeployment("web", 2, rulestest.WithCPU("3"))
 			e.AddBudget("web", "1", "")

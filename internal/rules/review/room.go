@@ -24,7 +24,7 @@ func (r *reviewer) reviewZones(zoneBound []string) {
 	fix := "none needed"
 	if r.Plan.Surge < zones {
 		fix = fmt.Sprintf("set maxSurge to %d or more: "+
-			"where the cloud picks the zones, a smaller surge may never reach one, and the roll then stops", zones)
+			"where the cloud picks the zones, a smaller surge may miss one, and its pods are then down for a boot, or the roll stops", zones)
 	}
 	r.add(runs.Warning, spec.CodeZoneBound, spec.PoolObject(r.Plan.Name),
 		"some pods are tied to their zone, so their nodes wait until that zone has room: "+text.JoinNames(zoneBound), fix)

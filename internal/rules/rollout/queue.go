@@ -27,6 +27,8 @@ type queue struct {
 	canary bool
 	// room is nil if pods may wait for a machine to come.
 	room *clusterstate.Room
+	// owed are the zones whose pods may wait for a machine all the same.
+	owed map[string]bool
 	// passedOver says why nodes were passed over.
 	passedOver []string
 }
@@ -239,7 +241,7 @@ func (q *queue) addLoad(c *candidate) {
 // placeZoneBound takes room for a node's zone-bound pods on the other nodes, and
 // returns those that find none.
 func (q *queue) placeZoneBound(m nodepool.Member) []*corev1.Pod {
-	if q.room == nil {
+	if q.room == nil || q.owed[m.Zone] {
 		return nil
 	}
 	return q.room.Vacate(m.Node, q.zoneBoundOn(m.Node))

@@ -112,8 +112,31 @@ func TestAShiftLaunchesPastItsSizeToReachAZone(t *testing.T) {
 		t.Errorf("before that machine has come it asks for %+v", resize)
 	}
 	shift.Surge, group.Desired = 1, 3
+	if verdict := e.NextActions(shift); verdict.Resize != nil || len(verdict.Start) != 1 {
+		t.Errorf("with its surge used up, only the old node's going can bring a machine to its zone, but: %+v", verdict)
+	}
+}
+
+func TestANodeStaysWhoseZoneMayNeverGetAnotherMachine(t *testing.T) {
+	e := rulestest.NewScenario(2, "a", "b", "c")
+	e.AddPod("db", "db-0", "n1", rulestest.OwnedBy("StatefulSet", "db"), e.AddDisk("db", corev1.LabelTopologyZone, "b"))
+	shift, group := e.Surge("a", "c"), &e.Pool.Original
+	shift.Surged, shift.Surge, e.Nodes, group.Machines, group.Desired = true, 1, e.Nodes[1:], group.Machines[1:], 3
 	if verdict := e.NextActions(shift); verdict.Resize != nil || len(verdict.Start) > 0 || len(verdict.Lags) != 1 {
-		t.Errorf("with its surge used up it should only say what it lacks, but: %+v", verdict)
+		t.Errorf("two machines in three zones are even without zone b, so it should only say what it lacks, but: %+v", verdict)
+	}
+}
+
+func TestAnEmptiedZoneGetsItsMachineBeforeTheExcessIsDrained(t *testing.T) {
+	e := rulestest.NewScenario(3, "a", "b", "c")
+	shift, group := e.Surge("a", "a", "b", "b"), &e.Pool.Original
+	shift.Surged, shift.Surge, e.Nodes, group.Machines, group.Desired = true, 2, e.Nodes[3:], group.Machines[3:], 4
+	if verdict := e.NextActions(shift); verdict.Resize == nil || verdict.Resize.Total != 5 || len(verdict.Start) > 0 {
+		t.Errorf("want a fifth machine and no drain, got %+v", verdict)
+	}
+	group.Desired = 5
+	if verdict := e.NextActions(shift); verdict.Resize != nil || len(verdict.Start) > 0 || verdict.Done {
+		t.Errorf("before that machine has come: %+v", verdict)
 	}
 }
 

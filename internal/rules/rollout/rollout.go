@@ -127,7 +127,7 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 	case len(passedOver) > 0 && r.mayOvershoot(pool.Group(r.To), machines):
 		actions.Resize = r.resizeBy(pool.Group(r.To), machines, 1)
 	default:
-		actions.Lags = append(actions.Lags, Pending{Key: "stalled", What: r.whyStalled(machines, passedOver)})
+		actions.Lags = append(actions.Lags, r.stall(machines, passedOver))
 	}
 	return actions
 }
@@ -171,10 +171,17 @@ func (r Rollout) edits(pool nodepool.Pool) []string {
 	return edits
 }
 
-func (r Rollout) whyStalled(machines classified, passedOver []string) string {
+func (r Rollout) stall(machines classified, passedOver []string) Pending {
 	if len(passedOver) > 0 {
-		return text.JoinClauses(passedOver) + " (a maxSurge of one machine for each zone makes room)"
+		return Pending{
+			Key: "stalled", What: text.JoinClauses(passedOver),
+			Fix: "Make room in that zone, or set maxSurge to one machine for each zone",
+		}
 	}
-	return fmt.Sprintf("no node can go without leaving fewer than %d serving, because of %s, which cannot take pods",
-		r.Size-r.Unavailable, text.JoinNames(names(machines.notServing)))
+	return Pending{
+		Key: "stalled",
+		What: fmt.Sprintf("no node can go without leaving fewer than %d serving, because of %s, which cannot take pods",
+			r.Size-r.Unavailable, text.JoinNames(names(machines.notServing))),
+		Fix: "Repair or uncordon that, or raise maxUnavailable",
+	}
 }

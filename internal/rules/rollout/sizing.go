@@ -26,6 +26,9 @@ func (r Rollout) launches(destination nodepool.Group, machines classified, start
 	if !destination.InPlace {
 		return wanted
 	}
+	if r.fillsBeforeGivingBack(destination, machines) {
+		return min(1, max(0, allowed))
+	}
 	// What is asked for already stays asked for.
 	asked := destination.Desired - len(machines.staying[r.To])
 	if asked == 1 && r.mayOvershoot(destination, machines) {

@@ -29,6 +29,12 @@ func (r Rollout) pickNodes(
 		queue.room = nil
 		start = queue.take(min(places, 1), places-idle)
 	}
+	if len(start) == 0 && len(passedOver) > 0 && r.atStandstill(machines) && !r.mayOvershoot(pool.Group(r.To), machines) {
+		// The cloud launches into a zone for sure only once that is the emptiest.
+		queue = r.newQueue(pool, machines, cluster)
+		queue.owed = r.owedZones(pool.Group(r.To), machines)
+		start = queue.take(min(places, 1), places-idle)
+	}
 	if r.Early {
 		next = queue.upcoming(r.windowSize())
 	}

@@ -115,6 +115,29 @@ func (r Rollout) evenLaunches(group nodepool.Group, machines classified, wanted 
 	return wanted
 }
 
+// owedZones returns the zones of a rollout in place that are sure of another machine once their old ones have gone.
+func (r Rollout) owedZones(group nodepool.Group, machines classified) map[string]bool {
+	owed := map[string]bool{}
+	fresh := nodepool.CountByZone(machines.fresh)
+	for _, zone := range group.Zones {
+		owed[zone] = r.endsEven(group) && fresh[zone] < r.Size/len(group.Zones)
+	}
+	return owed
+}
+
+// endsEven reports whether a rollout levels its zones. A pool that began uneven may have a zone that never gets a machine.
+func (r Rollout) endsEven(group nodepool.Group) bool {
+	return group.InPlace && !uneven(group.Zones, r.Spread) && r.Removed <= 2*r.Size
+}
+
+// fillsBeforeGivingBack reports whether a zone is short while the others have too many. Its machine
+// comes first, since a pod that waits for it may hold up the drain of the excess.
+func (r Rollout) fillsBeforeGivingBack(group nodepool.Group, machines classified) bool {
+	fresh := len(machines.fresh)
+	onlyFresh := len(machines.waiting)+len(machines.inFlight) == 0
+	return r.endsEven(group) && onlyFresh && fresh > r.Size && fresh < r.Size+r.Surge && uneven(group.Zones, nodepool.CountByZone(machines.fresh))
+}
+
 // mayOvershoot reports whether a rollout in place may launch one more than its size,
 // within the surge, to reach a zone that the cloud has passed over. It may only if
 // evenOut can give the excess back.
@@ -133,8 +156,7 @@ func (r Rollout) mayOvershoot(group nodepool.Group, machines classified) bool {
 // have left the pool uneven after all. Its replacement can only land in a zone
 // that is short.
 func (r Rollout) evenOut(group nodepool.Group, machines *classified) {
-	// A pool that began uneven may have a zone that never gets a machine.
-	if !group.InPlace || len(machines.waiting)+len(machines.inFlight) > 0 || uneven(group.Zones, r.Spread) || r.Removed > 2*r.Size {
+	if !r.endsEven(group) || len(machines.waiting)+len(machines.inFlight) > 0 || r.fillsBeforeGivingBack(group, *machines) {
 		return
 	}
 	fresh := nodepool.CountByZone(machines.fresh)

@@ -35,7 +35,8 @@ type cloudRoll struct {
 	ended time.Time
 }
 
-func (s *cloudRoll) pausable() bool { return false }
+func (s *cloudRoll) pausable() bool    { return false }
+func (s *cloudRoll) watchesPods() bool { return false }
 
 // fence and surge are parts of the cloud's own operation.
 func (s *cloudRoll) fence(workflow.Context, activities.Inspection) error { return nil }

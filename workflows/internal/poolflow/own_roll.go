@@ -31,7 +31,8 @@ type ownRoll struct {
 	repeats  int
 }
 
-func (s *ownRoll) pausable() bool { return true }
+func (s *ownRoll) pausable() bool    { return true }
+func (s *ownRoll) watchesPods() bool { return true }
 
 func (s *ownRoll) fence(ctx workflow.Context, found activities.Inspection) error {
 	s.report.setStep("fencing")

@@ -69,6 +69,7 @@ func (p *pool) upgrade(ctx workflow.Context) error {
 			return err
 		}
 		if upgraded, err := p.strategy.verify(ctx); upgraded || err != nil {
+			p.report.note(p.workloads.crowdedOut...)
 			return err
 		}
 	}

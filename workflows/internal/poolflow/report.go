@@ -99,13 +99,15 @@ func details(status runs.PoolStatus) string {
 	return flow.AsText(slices.Concat(lines, []string{status.Message}, status.Notes)...)
 }
 
-func (r *report) note(note string) {
-	switch notes := r.Status.Notes; {
-	case slices.Contains(notes, note), len(notes) > noteLimit:
-	case len(notes) == noteLimit:
-		r.Status.Notes = append(notes, "further notes are in the nodes' workflows")
-	default:
-		r.Status.Notes = append(notes, note)
+func (r *report) note(more ...string) {
+	for _, note := range more {
+		switch notes := r.Status.Notes; {
+		case slices.Contains(notes, note), len(notes) > noteLimit:
+		case len(notes) == noteLimit:
+			r.Status.Notes = append(notes, "further notes are in the nodes' workflows")
+		default:
+			r.Status.Notes = append(notes, note)
+		}
 	}
 }
 

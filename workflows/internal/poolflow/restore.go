@@ -21,8 +21,11 @@ func (p *pool) restore(ctx workflow.Context, cause error) runs.Phase {
 		p.warnUpgrade(ctx)
 	}
 	last := p.putBack(ctx, phase, cause == nil)
-	if phase == runs.PhaseFailed && p.gate.Begun {
-		p.workloads.recordHarm(ctx)
+	if phase != runs.PhaseFailed || !p.gate.Begun {
+		return last
+	}
+	if harm := p.workloads.recordHarm(ctx); !p.strategy.watchesPods() {
+		p.report.Status.Message = sentences(p.report.Status.Message, harm)
 	}
 	return last
 }

@@ -30,6 +30,8 @@ type strategy interface {
 	restore(ctx workflow.Context, upgraded bool) (string, error)
 	// pausable reports whether a pause holds a roll that has begun.
 	pausable() bool
+	// watchesPods reports whether its own failures name the pods that did not come back.
+	watchesPods() bool
 }
 
 // strategyFor is the one place that picks a strategy. Reimage and replace differ only

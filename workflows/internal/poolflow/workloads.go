@@ -33,6 +33,8 @@ type workloads struct {
 	ref     nodepool.PoolRef
 	timeout spec.Duration
 	report  *report
+	// crowdedOut is what the latest look had to say of expendable pods.
+	crowdedOut []string
 }
 
 func (w *workloads) begin(census *recovery.Census) { w.Census = census }
@@ -73,14 +75,20 @@ func (w *workloads) timeLeft(ctx workflow.Context) time.Duration {
 }
 
 // recordHarm leaves word in the cluster of what a failed roll has hurt, for the next run.
-func (w *workloads) recordHarm(ctx workflow.Context) {
+// It returns a sentence about that, if there is any.
+func (w *workloads) recordHarm(ctx workflow.Context) string {
 	if w.Census == nil || len(w.Census.Ready) == 0 || !flow.Since(ctx, "record-harm") {
-		return
+		return ""
 	}
+	var look activities.WorkloadsLook
 	step := flow.OptionalStep(ctx, "Record the workloads that were hurt")
-	if err := workflow.ExecuteActivity(step, acts.LookAtWorkloads, w.ref, *w.Census).Get(ctx, nil); err != nil {
+	if err := workflow.ExecuteActivity(step, acts.LookAtWorkloads, w.ref, *w.Census).Get(ctx, &look); err != nil {
 		workflow.GetLogger(ctx).Warn("could not record the workloads that were hurt", "error", err)
 	}
+	if look.Harm.What == "" {
+		return ""
+	}
+	return "When it ended, " + look.Harm.What
 }
 
 // await waits until every workload of the census has been seen as well as it was.
@@ -105,6 +113,7 @@ func (w *workloads) await(ctx workflow.Context) error {
 			w.restartClock()
 		}
 		if well, err := w.well(ctx, look.Harm); well || err != nil {
+			w.crowdedOut = look.Notes
 			return err
 		}
 		// This wait cannot continue as new, so a long one is polled rarely.
