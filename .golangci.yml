@@ -28,12 +28,13 @@ linters:
           deny:
             - {pkg: github.com/poolroll/poolroll/fleet, desc: import the package under internal/rules}
         pure:
-          files: ["**/fleet/**", "**/internal/rules/**", "**/internal/lists/**", "**/internal/packed/**", "**/internal/text/**", "!$test"]
+          files: ["**/fleet/**", "**/internal/rules/**", "**/internal/lists/**", "**/internal/packed/**", "**/internal/quoted/**", "**/internal/text/**", "!$test"]
           list-mode: strict
           allow:
             - $gostd
             - github.com/poolroll/poolroll/internal/lists
             - github.com/poolroll/poolroll/internal/packed
+            - github.com/poolroll/poolroll/internal/quoted
             - github.com/poolroll/poolroll/internal/rules
             - github.com/poolroll/poolroll/internal/text
             - github.com/google/jsonschema-go
@@ -179,6 +180,7 @@ linters:
             - github.com/poolroll/poolroll/internal/lists
             - github.com/poolroll/poolroll/internal/memos
             - github.com/poolroll/poolroll/internal/packed
+            - github.com/poolroll/poolroll/internal/quoted
             - github.com/poolroll/poolroll/internal/rules
             - github.com/poolroll/poolroll/internal/text
             - github.com/poolroll/poolroll/workflows/internal

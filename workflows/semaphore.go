@@ -54,7 +54,11 @@ func runSemaphore(ctx workflow.Context, state semaphoreState) error {
 		s.Continued = true
 	}
 	inbox := flow.NewInbox(ctx)
-	flow.On(ctx, inbox, SignalSetLimits, s.onSetLimits)
+	flow.On(ctx, inbox, SignalSetLimits, func(typed typedLimits) {
+		if !typed.hadQuotes || flow.Since(ctx, changeQuotedNumbers) {
+			s.onSetLimits(typed.change)
+		}
+	})
 	flow.OnPauseAndResume(ctx, inbox, func(order Order) { s.halt(protocol.Sender(order)) }, func(Order) { s.halt("") })
 	flow.On(ctx, inbox, protocol.SignalAcquire, s.onAcquire)
 	flow.On(ctx, inbox, protocol.SignalRelease, func(claim permits.Claim) { s.release(claim.ID) })

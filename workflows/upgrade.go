@@ -22,6 +22,8 @@ type UpgradeInput struct {
 	Options runs.Options `json:"options,omitzero"`
 	// complaint is what was wrong with the JSON that it was read from.
 	complaint error
+	// olderComplaint is what a worker that took no number in quotes found wrong with it.
+	olderComplaint error
 }
 
 type upgrade struct {

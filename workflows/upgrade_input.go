@@ -9,6 +9,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/poolroll/poolroll/internal/packed"
+	"github.com/poolroll/poolroll/internal/quoted"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 )
 
@@ -33,16 +34,29 @@ func (in *UpgradeInput) UnmarshalJSON(data []byte) error {
 		in.complaint = fmt.Errorf("the input cannot be unpacked: %w; give an upgrade file in JSON", err)
 		return nil
 	}
+	in.complaint = in.readStrictly(data)
+	if in.complaint == nil {
+		return nil
+	}
+	switch plain, err := quoted.Strip[plainInput](data); {
+	case err != nil:
+		in.olderComplaint, in.complaint = in.complaint, err
+	case !bytes.Equal(plain, data):
+		*in = UpgradeInput{olderComplaint: in.complaint}
+		in.complaint = in.readStrictly(plain)
+	}
+	return nil
+}
+
+func (in *UpgradeInput) readStrictly(data []byte) error {
 	unread, err := strictjson.UnmarshalStrict(data, (*plainInput)(in))
 	switch {
 	case err != nil:
-		in.complaint = fmt.Errorf("the input is not an upgrade file in JSON: %w; poolroll plan -f FILE finds the line", err)
+		return fmt.Errorf("the input is not an upgrade file in JSON: %w; poolroll plan -f FILE finds the line", err)
 	case len(unread) > 0:
-		in.complaint = fmt.Errorf("the input has the %w; correct or remove it", unread[0])
-	default:
-		in.complaint = refuseUnclearScope(data, in.Options)
+		return fmt.Errorf("the input has the %w; correct or remove it", unread[0])
 	}
-	return nil
+	return refuseUnclearScope(data, in.Options)
 }
 
 func refuseUnclearScope(data []byte, options runs.Options) error {

@@ -30,6 +30,9 @@ const (
 
 // plan plans every cluster before any is touched.
 func (u *upgrade) plan(ctx workflow.Context) error {
+	if u.olderComplaint != nil && !flow.Since(ctx, changeQuotedNumbers) {
+		return u.olderComplaint
+	}
 	if u.complaint != nil {
 		return u.complaint
 	}

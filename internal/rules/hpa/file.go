@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/poolroll/poolroll/internal/quoted"
 	"github.com/poolroll/poolroll/internal/rules/flaw"
 	"github.com/poolroll/poolroll/internal/rules/strictyaml"
 	"github.com/poolroll/poolroll/internal/text"
@@ -53,6 +54,9 @@ func parse(r io.Reader) (hpa Autoscaler, err error) {
 	); found != nil {
 		return hpa, found.In(document)
 	}
+	if data, err = unquote(data, document); err != nil {
+		return hpa, err
+	}
 	if err := yaml.UnmarshalStrict(data, &hpa); err != nil {
 		return hpa, cmp.Or(errors.Unwrap(err), err)
 	}
@@ -68,6 +72,19 @@ func parse(r io.Reader) (hpa Autoscaler, err error) {
 		return hpa, found.In(document)
 	}
 	return hpa, nil
+}
+
+// unquote returns the file with its quoted numbers as numbers. Any other fault is left for the decoder to name.
+func unquote(data []byte, document strictyaml.Document) ([]byte, error) {
+	asJSON, unreadable := yaml.YAMLToJSONStrict(data)
+	plain, err := quoted.Strip[Autoscaler](asJSON)
+	if unclear, ok := errors.AsType[*quoted.Error](err); ok {
+		return nil, (&flaw.Flaw{Path: unclear.Path, Message: unclear.Cause.Error()}).In(document)
+	}
+	if unreadable != nil || bytes.Equal(plain, asJSON) {
+		return data, nil
+	}
+	return plain, err
 }
 
 func checkHPA(hpa Autoscaler) *flaw.Flaw {

@@ -5,6 +5,8 @@ import (
 	"reflect"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/poolroll/poolroll/internal/quoted"
 )
 
 // Schema returns the upgrade file's JSON Schema. It has the keys and their types; Parse checks more.
@@ -27,6 +29,9 @@ func Schema() ([]byte, error) {
 	}
 	schema, err := jsonschema.For[Upgrade](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[string]():        {Types: scalar},
+		reflect.TypeFor[int]():           {Types: []string{"integer", "string"}, Pattern: quoted.WholePattern},
+		reflect.TypeFor[float64]():       {Types: []string{"number", "string"}, Pattern: quoted.NumberPattern},
+		reflect.TypeFor[bool]():          {Types: []string{"boolean", "string"}, Pattern: quoted.BooleanPattern},
 		reflect.TypeFor[Amount]():        {Types: []string{"integer", "string"}, Minimum: new(0.0), Pattern: `^\s*[0-9]+\s*%?\s*$`, Description: "A count of nodes, or a percentage of the pool."},
 		reflect.TypeFor[Duration]():      {Types: []string{"string", "integer"}, Maximum: new(0.0), Pattern: `^(0|([0-9.]+(ns|us|ms|s|m|h|d))+)$`, Description: "A time with its unit: 90s, 30m, 1d."},
 		reflect.TypeFor[Target]():        target,

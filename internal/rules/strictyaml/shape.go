@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/poolroll/poolroll/internal/quoted"
 )
 
 // These limits keep a small file from costing much: aliases multiply values, and
@@ -86,20 +88,35 @@ func checkScalar(written *yaml.Node, want reflect.Type, path []string) error {
 		if err := text.UnmarshalText([]byte(node.Value)); err != nil {
 			return fault(written, path, "%v", err)
 		}
+	} else if err := unquote(node, want); err != nil {
+		return fault(written, path, "%v", err)
 	}
 	err := node.Decode(into)
 	switch {
 	// The library would round 0.5 down without a word.
 	case want.Kind() == reflect.Int && (err != nil || !isWhole(node)):
-		return fault(written, path, "found %s; write a whole number, without quotes", describe(node))
+		return fault(written, path, "found %s; write a whole number", describe(node))
 	case err == nil:
 		return nil
 	case want.Kind() == reflect.Float64:
-		return fault(written, path, "found %s; write a number, without quotes", describe(node))
+		return fault(written, path, "found %s; write a number", describe(node))
 	case want.Kind() == reflect.Bool:
-		return fault(written, path, "found the text %s; write true or false, without quotes", describe(node))
+		return fault(written, path, "found %s; write true or false", describe(node))
 	}
 	return fault(written, path, "%s cannot be read as %.64s; remove the tag", describe(node), node.ShortTag())
+}
+
+// unquote turns text into the number or boolean that want takes. The text stays, for an alias that wants it as such.
+func unquote(node *yaml.Node, want reflect.Type) error {
+	// The library takes yes and off for booleans, in quotes or not.
+	if !quoted.Applies(want) || node.ShortTag() != "!!str" || node.Decode(reflect.New(want).Interface()) == nil {
+		return nil
+	}
+	if _, err := quoted.Literal(node.Value, want); err != nil {
+		return err
+	}
+	node.Tag, node.Style, node.Value = "", 0, strings.TrimSpace(node.Value)
+	return nil
 }
 
 func isWhole(node *yaml.Node) bool {

@@ -58,6 +58,8 @@ func (c *checker) suggest(unknown string, parent reflect.Type) string {
 		return "it belongs under " + strings.Join(homes, " or ")
 	case nearest != "":
 		return fmt.Sprintf("did you mean %q?", nearest)
+	case unknown != "" && strings.Trim(unknown, "0123456789") == "":
+		return "inside {braces}, a comma ends a value, so write a number as 0.01 or 1500"
 	case strings.Contains(unknown, "="):
 		return "inside {braces}, put quotes around a value that has a comma"
 	}
