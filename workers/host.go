@@ -82,12 +82,13 @@ func (h *host) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ui, err := embedded.StartUI(server.Address)
+	serverLog := slog.New(slog.NewTextHandler(h.logs, nil))
+	ui, err := embedded.StartUI(server.Address, serverLog)
 	if err != nil {
 		return err
 	}
-	h.running.addFunc(ui.Stop)
-	nats, err := embedded.StartNATS(h.folder.Streams(), slog.New(slog.NewTextHandler(h.logs, nil)))
+	h.running.add(ui.Stop)
+	nats, err := embedded.StartNATS(h.folder.Streams(), serverLog)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,8 @@ func (s *Session) startMonitor() error {
 	if s.config.MetricsListen == "" {
 		return nil
 	}
-	server, err := httpserver.Start(s.config.MetricsListen, nil, s.monitor.Handler(), s.config.Logger, s.fail)
+	port := httpserver.Port{Address: s.config.MetricsListen, Private: s.folder != ""}
+	server, err := httpserver.Start(port, s.monitor.Handler(), s.config.Logger, s.fail)
 	if err != nil {
 		return fmt.Errorf("%w: cannot serve metrics; give --metrics-listen a free HOST:PORT: %w", ErrSettings, err)
 	}

@@ -75,7 +75,9 @@ func (s *Session) startWebhook(callers webhook.Callers, bus *events.Bus, grace t
 		return "", err
 	}
 	handler := webhook.New(callers, bus, s.config.Logger, s.monitor.WebhookCounter())
-	server, err := httpserver.Start(cmp.Or(s.config.Webhook.Listen, "127.0.0.1:0"), secure, handler, s.config.Logger, s.fail)
+	// An address that somebody chose is for a proxy or a cloud, which the secret admits.
+	port := httpserver.Port{Address: cmp.Or(s.config.Webhook.Listen, "127.0.0.1:0"), TLS: secure, Private: s.config.Webhook.Listen == ""}
+	server, err := httpserver.Start(port, handler, s.config.Logger, s.fail)
 	if err != nil {
 		return "", fmt.Errorf("%w: cannot serve the webhook; give it a free HOST:PORT: %w", ErrSettings, err)
 	}

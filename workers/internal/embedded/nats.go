@@ -19,23 +19,23 @@ type NATS struct {
 
 // StartNATS serves the streams in dir, which no other server may be using.
 func StartNATS(dir string, logger *slog.Logger) (*NATS, error) {
-	const user = "poolroll"
-	password := rand.Text()
+	gate := &natsGate{user: "poolroll", password: rand.Text(), logger: logger}
 	nats, err := server.NewServer(&server.Options{
 		ServerName: "poolroll",
 		Host:       loopback,
 		Port:       server.RANDOM_PORT,
-		Username:   user,
-		Password:   password,
 		JetStream:  true,
 		StoreDir:   dir,
 		NoSigs:     true,
 		// On a busy machine, the default of 2 s can pass before a client has said who it is.
 		AuthTimeout: startLimit.Seconds(),
+
+		CustomClientAuthentication: gate,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)
 	}
+	gate.server = nats
 	log := natsLog{logger: logger.With("server", "nats"), fatal: make(chan string, 1)}
 	nats.SetLogger(log, false, false)
 	nats.Start()
@@ -51,7 +51,7 @@ func StartNATS(dir string, logger *slog.Logger) (*NATS, error) {
 			return nil, fmt.Errorf("start NATS on %s: not ready after %s", dir, startLimit)
 		}
 	}
-	running.URL = (&url.URL{Scheme: "nats", User: url.UserPassword(user, password), Host: nats.Addr().String()}).String()
+	running.URL = (&url.URL{Scheme: "nats", User: url.UserPassword(gate.user, gate.password), Host: nats.Addr().String()}).String()
 	return running, nil
 }
 

@@ -1,5 +1,5 @@
 // Package embedded runs Temporal, its UI and NATS in this process, on free
-// loopback ports.
+// loopback ports that are private to its user.
 package embedded
 
 import (
@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"time"
 
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/cluster"
@@ -25,6 +26,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/poolroll/poolroll/workers/internal/private"
 )
 
 const (
@@ -34,6 +37,7 @@ const (
 	loopback    = "127.0.0.1"
 	clusterName = "active"
 	storeName   = "sqlite"
+	startLimit  = 30 * time.Second
 )
 
 // neededServices leaves out Temporal's own worker service, which runs nothing that an upgrade needs.
@@ -49,6 +53,9 @@ type Temporal struct {
 // StartTemporal serves the database at path, which no other server may be using.
 // If there is none it makes one, with these Keyword search attributes.
 func StartTemporal(path string, keywords []string, logs io.Writer) (*Temporal, error) {
+	if err := private.SelfTest(); err != nil {
+		return nil, err
+	}
 	store, err := openDatabase(path, keywords)
 	if err != nil {
 		return nil, err

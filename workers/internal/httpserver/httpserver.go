@@ -10,7 +10,19 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/poolroll/poolroll/workers/internal/private"
 )
+
+// Port says where a server listens, and for whom.
+type Port struct {
+	Address string
+	// TLS is nil for plain HTTP.
+	TLS *tls.Config
+	// Private keeps a loopback address from other users and from web pages. Any
+	// other address is there to be called from elsewhere.
+	Private bool
+}
 
 // Server is a running server.
 type Server struct {
@@ -19,10 +31,9 @@ type Server struct {
 	server *http.Server
 }
 
-// Start listens on address, with TLS unless secure is nil. It calls fail if the
-// server ends before Stop.
-func Start(address string, secure *tls.Config, handler http.Handler, logger *slog.Logger, fail func(error)) (*Server, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+// Start listens on the port. It calls fail if the server ends before Stop.
+func Start(port Port, handler http.Handler, logger *slog.Logger, fail func(error)) (*Server, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", port.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -31,8 +42,12 @@ func Start(address string, secure *tls.Config, handler http.Handler, logger *slo
 	if bound.IP.IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	if secure != nil {
-		scheme, listener = "https://", tls.NewListener(listener, secure)
+	if port.Private && bound.IP.IsLoopback() {
+		// No path takes an order by GET, so a link may lead to any.
+		listener, handler = private.Listener(listener, logger), private.Handler(handler, func(string) bool { return true })
+	}
+	if port.TLS != nil {
+		scheme, listener = "https://", tls.NewListener(listener, port.TLS)
 	}
 	server := &http.Server{
 		Handler:           handler,
