@@ -104,8 +104,10 @@ func (f *awsFlags) profileFor(ctx context.Context, at spec.EKS) (profile string,
 }
 
 func accountsWithNoWayIn(clusters []draft.Cluster) (accounts []string) {
+	seen := map[string]bool{}
 	for _, cluster := range clusters {
-		if cluster.LacksWayIn() && !slices.Contains(accounts, cluster.EKS.Account) {
+		if cluster.LacksWayIn() && !seen[cluster.EKS.Account] {
+			seen[cluster.EKS.Account] = true
 			accounts = append(accounts, cluster.EKS.Account)
 		}
 	}

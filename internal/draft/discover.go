@@ -21,15 +21,20 @@ type Sighting struct {
 
 // FromSightings gives each cluster one entry, with the first way in by which it could be read.
 func FromSightings(sightings []Sighting) (file File) {
-	var read []Sighting
+	read := map[string]bool{}
 	for _, seen := range sightings {
-		if seen.Err == nil && !slices.ContainsFunc(read, func(other Sighting) bool { return other.Plane.ID == seen.Plane.ID }) {
-			read = append(read, seen)
+		if seen.Err == nil && !read[seen.Plane.ID] {
+			read[seen.Plane.ID] = true
 			file.add(seen)
 		}
 	}
+	var listed spec.LocationIndex
+	for _, cluster := range file.Clusters {
+		listed.Add(cluster.Location)
+	}
 	for _, seen := range sightings {
-		if seen.Err != nil && !slices.ContainsFunc(file.Clusters, func(c Cluster) bool { return c.Is(seen.At) }) {
+		if seen.Err != nil && listed.Find(seen.At) < 0 {
+			listed.Add(seen.At)
 			file.Clusters = append(file.Clusters, Cluster{Location: seen.At, Notes: []string{"Its pools could not be read: " + seen.Err.Error()}})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -155,13 +156,11 @@ func keyIndex(mapping *yaml.Node, key string) int {
 }
 
 // comment escapes what could end a line, since notes quote what was found.
-func comment(notes []string) (text string) {
-	for i, note := range notes {
-		if i > 0 {
-			text += "\n"
-		}
+func comment(notes []string) string {
+	var lines []string
+	for _, note := range notes {
 		quoted := strconv.Quote(note)
-		text += "# " + quoted[1:len(quoted)-1]
+		lines = append(lines, "# "+quoted[1:len(quoted)-1])
 	}
-	return text
+	return strings.Join(lines, "\n")
 }

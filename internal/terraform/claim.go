@@ -6,23 +6,22 @@ import (
 	"reflect"
 
 	"github.com/poolroll/poolroll/internal/draft"
-	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 // claim is what a resource says of a pool, or with no pool, of a cluster's tags.
 type claim struct {
 	state, address string
-	at             spec.Location
 	pool           draft.Pool
 	tags           map[string]string
 }
 
 // claim notes what the resource that is being read says, and sets conflict if another state says otherwise.
-func (v *inventory) claim(cluster *draft.Cluster, next claim) {
-	next.state, next.address, next.at = v.state, v.address, cluster.Location
-	for _, earlier := range v.claims {
-		if earlier.state == next.state || earlier.pool.Name != next.pool.Name || !cluster.Is(earlier.at) {
-			continue
+func (v *inventory) claim(key poolKey, next claim) {
+	next.state, next.address = v.state, v.address
+	for _, earlier := range v.claims[key] {
+		// States are read in turn, so the rest are this one's too.
+		if earlier.state == next.state {
+			break
 		}
 		var what string
 		switch {
@@ -37,5 +36,5 @@ func (v *inventory) claim(cluster *draft.Cluster, next claim) {
 		}
 		v.conflict = fmt.Errorf("%s has %s, as %s; give only the state that manages it", earlier.state, what, earlier.address)
 	}
-	v.claims = append(v.claims, next)
+	v.claims[key] = append(v.claims[key], next)
 }

@@ -15,9 +15,12 @@ import (
 
 // Draft returns the clusters of these states. A cluster and its pools may be in different ones.
 func Draft(states ...State) (draft.File, error) {
-	v := &inventory{gkeZones: map[spec.Location]int{}, templates: map[string]string{}, useful: map[string]bool{}, several: len(states) > 1}
+	v := &inventory{
+		gkeZones: map[spec.Location]int{}, templates: map[string]string{}, useful: map[string]bool{},
+		pools: map[poolKey]int{}, several: len(states) > 1,
+	}
 	for _, readers := range passes {
-		v.claims = nil
+		v.claims = map[poolKey][]claim{}
 		for _, state := range states {
 			if err := v.take(state, readers); err != nil {
 				return draft.File{}, fmt.Errorf("%s: %w", state.name, err)
@@ -71,6 +74,9 @@ var passes = []map[string]reader{
 type inventory struct {
 	clusters []draft.Cluster
 	leftOut  []string
+	// places has each cluster's position in clusters, and pools each pool's in its cluster.
+	places spec.LocationIndex
+	pools  map[poolKey]int
 	// gkeZones is how many zones each GKE cluster gives its pools.
 	gkeZones map[spec.Location]int
 	// templates has each launch template's address, by its ID.
@@ -83,9 +89,15 @@ type inventory struct {
 	several bool
 
 	// claims are those of this pass, since a pool's own resource rightly overrules its cluster's.
-	claims []claim
+	claims map[poolKey][]claim
 	// conflict is set once two states have disagreed.
 	conflict error
+}
+
+// poolKey is a cluster's position and a pool's name.
+type poolKey struct {
+	cluster int
+	name    string
 }
 
 func (v *inventory) take(state State, readers map[string]reader) error {
@@ -101,17 +113,18 @@ func (v *inventory) take(state State, readers map[string]reader) error {
 	return nil
 }
 
-// cluster returns a cluster's entry, and adds one if there is none. It is good until the next call.
-func (v *inventory) cluster(at spec.Location) *draft.Cluster {
-	i := slices.IndexFunc(v.clusters, func(c draft.Cluster) bool { return c.Is(at) })
+// cluster returns the position of a cluster's entry, and adds one if there is none.
+func (v *inventory) cluster(at spec.Location) int {
+	i := v.places.Find(at)
 	if i < 0 {
+		v.places.Add(at)
 		i, v.clusters = len(v.clusters), append(v.clusters, draft.Cluster{Location: at})
 	}
 	v.useful[v.state] = true
 	if v.several {
 		note(&v.clusters[i], "From "+v.state+".")
 	}
-	return &v.clusters[i]
+	return i
 }
 
 func note(cluster *draft.Cluster, text string) {
@@ -125,23 +138,25 @@ func (v *inventory) leaveOut(why string) {
 	v.leftOut = append(v.leftOut, why)
 }
 
-// addCluster is cluster for the cluster's own resource, which has its tags.
+// addCluster takes the cluster's own resource, which has its tags. The entry is good until the next is added.
 func (v *inventory) addCluster(at spec.Location, tags map[string]string) *draft.Cluster {
-	cluster := v.cluster(at)
-	v.claim(cluster, claim{tags: tags})
-	cluster.Tags = tags
-	return cluster
+	i := v.cluster(at)
+	v.claim(poolKey{cluster: i}, claim{tags: tags})
+	v.clusters[i].Tags = tags
+	return &v.clusters[i]
 }
 
 // addPool takes the place of an earlier pool of that name: a GKE cluster repeats those that have their own resource.
 // A pool with no address gets that of the resource that is being read.
 func (v *inventory) addPool(at spec.Location, pool draft.Pool) {
 	pool.Address = cmp.Or(pool.Address, v.address)
-	cluster := v.cluster(at)
-	v.claim(cluster, claim{pool: pool})
-	if i := slices.IndexFunc(cluster.Pools, func(other draft.Pool) bool { return other.Name == pool.Name }); i >= 0 {
+	key := poolKey{v.cluster(at), pool.Name}
+	v.claim(key, claim{pool: pool})
+	cluster := &v.clusters[key.cluster]
+	if i, known := v.pools[key]; known {
 		cluster.Pools[i] = pool
 	} else {
+		v.pools[key] = len(cluster.Pools)
 		cluster.Pools = append(cluster.Pools, pool)
 	}
 }
