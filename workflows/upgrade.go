@@ -35,6 +35,7 @@ type upgrade struct {
 	// plans and stageOf run parallel to status.Pools.
 	plans   []runs.PoolPlan
 	stageOf []int
+	staging spec.Staging
 
 	// unplanned are the blockers of skipped clusters that have no pool to show them on.
 	unplanned   []runs.Finding

@@ -41,6 +41,7 @@ func (u *upgrade) plan(ctx workflow.Context) error {
 	}
 	u.showWaiting(ctx, "the plan")
 	u.Upgrade = u.Options.Scope(u.Upgrade)
+	u.staging = spec.StagingOf(u.Upgrade)
 
 	var blockers []runs.Finding
 	// together has no cluster's own findings, and so only those of a cluster that is listed twice.
@@ -87,7 +88,7 @@ func (u *upgrade) addPool(cluster spec.Cluster, plan runs.PoolPlan, blockers []r
 		status.Message = poolflow.BlockedError{Blockers: runs.DescribeFindings(own)}.Error()
 	}
 	u.plans = append(u.plans, plan)
-	u.stageOf = append(u.stageOf, u.StageOf(cluster))
+	u.stageOf = append(u.stageOf, u.staging.Of(cluster))
 	u.status.Pools = append(u.status.Pools, status)
 }
 
@@ -99,20 +100,19 @@ func (u *upgrade) refuse(blockers []runs.Finding) error {
 // planClusters returns a plan for each of a file's clusters, with blockers as its only findings.
 func planClusters(ctx workflow.Context, file spec.Upgrade, options runs.Options) []runs.Plan {
 	var plans []runs.Plan
-	for batch := range slices.Chunk(file.Clusters, parallelPlans) {
+	for batch := range slices.Chunk(activities.NewPlanRequests(file, options), parallelPlans) {
 		var futures []workflow.Future
-		for _, cluster := range batch {
+		for _, request := range batch {
 			// Attempts and not a deadline, which would run out while no worker is up.
-			planning := workflow.WithRetryPolicy(flow.Step(ctx, "Plan "+cluster.Name), temporal.RetryPolicy{
+			planning := workflow.WithRetryPolicy(flow.Step(ctx, "Plan "+request.Cluster.Name), temporal.RetryPolicy{
 				InitialInterval: 500 * time.Millisecond, MaximumInterval: 15 * time.Second, MaximumAttempts: planAttempts,
 			})
-			request := activities.NewPlanRequest(file, cluster, options)
 			futures = append(futures, workflow.ExecuteActivity(planning, acts.PlanBlockers, request))
 		}
 		for i, future := range futures {
 			var plan runs.Plan
 			if err := future.Get(ctx, &plan); err != nil {
-				plan.Findings = []runs.Finding{runs.Unreachable(batch[i].Name, flow.Reason(err))}
+				plan.Findings = []runs.Finding{runs.Unreachable(batch[i].Cluster.Name, flow.Reason(err))}
 			}
 			plans = append(plans, plan)
 		}
@@ -165,8 +165,8 @@ func (u *upgrade) checkRoom(ctx workflow.Context) error {
 // capUpgrades sets GKE's own cap on the stage's clusters that ask for it.
 func (u *upgrade) capUpgrades(ctx workflow.Context, stage int) error {
 	for _, cluster := range u.Clusters {
-		unplanned := slices.ContainsFunc(u.unplanned, func(f runs.Finding) bool { return f.Cluster == cluster.Name })
-		if cluster.GKEUpgradeConcurrency == nil || unplanned || u.StageOf(cluster) != stage {
+		unplanned := func(f runs.Finding) bool { return f.Cluster == cluster.Name }
+		if cluster.GKEUpgradeConcurrency == nil || u.staging.Of(cluster) != stage || slices.ContainsFunc(u.unplanned, unplanned) {
 			continue
 		}
 		what := fmt.Sprintf("set the cap on concurrent upgrades of %s to %d", cluster.Name, *cluster.GKEUpgradeConcurrency)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/providers"
@@ -65,10 +66,12 @@ func makePlan(ctx context.Context, input workflows.UpgradeInput, needsAll bool) 
 		return runs.Plan{}, err
 	}
 	file := input.Options.Scope(input.Upgrade)
-	clusters := slices.SortedStableFunc(slices.Values(file.Clusters), func(a, b spec.Cluster) int {
-		return cmp.Compare(file.StageOf(a), file.StageOf(b))
+	staging := spec.StagingOf(file)
+	file.Clusters = slices.SortedStableFunc(slices.Values(file.Clusters), func(a, b spec.Cluster) int {
+		return cmp.Compare(staging.Of(a), staging.Of(b))
 	})
-	plans, errs := readEach(ctx, planner.PlanCluster, planRequests(file, clusters, input.Options))
+	clusters := file.Clusters
+	plans, errs := readEach(ctx, planner.PlanCluster, activities.NewPlanRequests(file, input.Options))
 	if ctx.Err() != nil {
 		return runs.Plan{}, ctx.Err()
 	}
@@ -78,13 +81,13 @@ func makePlan(ctx context.Context, input workflows.UpgradeInput, needsAll bool) 
 	if i := slices.IndexFunc(errs, denied); i >= 0 && (needsAll || len(slices.DeleteFunc(slices.Clone(errs), denied)) == 0) {
 		return runs.Plan{}, badInput(fmt.Errorf("cluster %s: %w", clusters[i].Name, errs[i]))
 	}
-	plan := runs.Plan{Name: file.Name, Rollback: input.Options.Rollback, Pools: []runs.PoolPlan{}, Findings: []runs.Finding{}}
 	for i, cluster := range clusters {
 		if errs[i] != nil {
 			plans[i].Findings = []runs.Finding{runs.Unreachable(cluster.Name, errs[i].Error())}
 		}
-		plan.Add(plans[i])
 	}
+	plan := runs.Plan{Name: file.Name, Rollback: input.Options.Rollback, Pools: []runs.PoolPlan{}, Findings: []runs.Finding{}}
+	plan.Add(runs.Join(plans))
 	plan.Conclude(file, len(input.Options.Clusters) > 0)
 	return plan, checkPoolNames(plan, input.Options)
 }
@@ -97,8 +100,9 @@ func planRequests(file spec.Upgrade, clusters []spec.Cluster, options runs.Optio
 }
 
 func checkClusterNames(file spec.Upgrade, options runs.Options) error {
+	byName := lists.GroupBy(file.Clusters, func(c spec.Cluster) string { return c.Name })
 	for _, name := range options.Clusters {
-		if !slices.ContainsFunc(file.Clusters, func(c spec.Cluster) bool { return c.Name == name }) {
+		if byName[name] == nil {
 			return badInput(fmt.Errorf("--cluster: upgrade %s has no cluster %q", file.Name, name))
 		}
 	}

@@ -13,6 +13,25 @@ func Filter[T any](items []T, matches func(T) bool) (matching []T) {
 	return matching
 }
 
+// GroupBy returns the items that have each key, in their order.
+func GroupBy[T any, K comparable](items []T, keyOf func(T) K) map[K][]T {
+	groups := map[K][]T{}
+	for _, item := range items {
+		key := keyOf(item)
+		groups[key] = append(groups[key], item)
+	}
+	return groups
+}
+
+// SetOf returns a map that is true for the items.
+func SetOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
+	}
+	return set
+}
+
 // Count returns how many items match.
 func Count[T any](items []T, matches func(T) bool) int {
 	count := 0

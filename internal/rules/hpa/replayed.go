@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
@@ -18,13 +19,20 @@ func (f *Federation) Apply(next FederatedHPA) {
 	f.FederatedHPA = next
 	f.Orphaning = false
 	f.Shares = slices.Clone(f.Shares)
+	sharesAt := map[spec.Location][]int{}
 	for i := range f.Shares {
 		f.Shares[i].Leaving = true
+		place := spec.PlaceOf(f.Shares[i].Location)
+		sharesAt[place] = append(sharesAt[place], i)
 	}
+	sitesAt := lists.GroupBy(next.Sites, func(site spec.Site) spec.Location { return spec.PlaceOf(site.Location) })
 	for _, site := range next.Sites {
-		i := slices.IndexFunc(f.Shares, func(s Share) bool { return s.Leaving && s.isAt(site, next.Sites) })
-		if i < 0 {
-			i = len(f.Shares)
+		place := spec.PlaceOf(site.Location)
+		isOwn := func(i int) bool { return f.Shares[i].Leaving && f.Shares[i].isAt(site, sitesAt[place]) }
+		i := len(f.Shares)
+		if own := slices.IndexFunc(sharesAt[place], isOwn); own >= 0 {
+			i = sharesAt[place][own]
+		} else {
 			f.Shares = append(f.Shares, Share{})
 		}
 		f.Shares[i].Site = site

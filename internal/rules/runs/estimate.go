@@ -2,7 +2,6 @@ package runs
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/permits"
@@ -77,6 +76,11 @@ func (s Status) TimeLeft(now time.Time) (left time.Duration) {
 // Conclude adds what follows from the plan as a whole: its length under the
 // default limits, without approvals and windows, and the stages that are empty.
 func (p *Plan) Conclude(file spec.Upgrade, narrowed bool) {
+	staging := spec.StagingOf(file)
+	selectsSome := map[int]bool{}
+	for _, cluster := range file.Clusters {
+		selectsSome[staging.Of(cluster)] = true
+	}
 	var wait spec.Duration
 	for i, stage := range file.AllStages() {
 		byCluster := map[string]spec.Duration{}
@@ -90,8 +94,7 @@ func (p *Plan) Conclude(file spec.Upgrade, narrowed bool) {
 			wait = stage.Wait
 		}
 
-		selectsSome := slices.ContainsFunc(file.Clusters, func(c spec.Cluster) bool { return file.StageOf(c) == i })
-		if !selectsSome && !narrowed && stage.Selector != "" {
+		if !selectsSome[i] && !narrowed && stage.Selector != "" {
 			p.Findings = append(p.Findings, Finding{
 				Code: spec.CodeEmptyStage, Severity: Warning, Object: spec.Object{Kind: "Stage", Name: stage.Name},
 				Message: "its selector " + stage.Selector + " picks no cluster, so the next stage starts at once",

@@ -35,8 +35,9 @@ type Finding struct {
 
 // ApplyWaivers marks the findings that the waivers accept.
 func ApplyWaivers(findings []Finding, waivers []spec.Waiver) []Finding {
+	index := spec.IndexWaivers(waivers)
 	for i, f := range findings {
-		findings[i].Waived = !spec.IsFinal(f.Code) && spec.Waived(waivers, f.Code, f.Object)
+		findings[i].Waived = !spec.IsFinal(f.Code) && index.Waived(f.Code, f.Object)
 	}
 	return findings
 }

@@ -71,7 +71,8 @@ func (s Status) Origins() []Origin {
 // Includes reports whether a run with these options takes in all that the other's would.
 func (o Options) Includes(other Options) bool {
 	includes := func(ours, theirs []string) bool {
-		return len(ours) == 0 || len(theirs) > 0 && !slices.ContainsFunc(theirs, func(name string) bool { return !slices.Contains(ours, name) })
+		set := lists.SetOf(ours)
+		return len(ours) == 0 || len(theirs) > 0 && !slices.ContainsFunc(theirs, func(name string) bool { return !set[name] })
 	}
 	return includes(o.Clusters, other.Clusters) && includes(o.Pools, other.Pools)
 }

@@ -15,16 +15,18 @@ import (
 // Scope returns the part of a file that a run with these options covers. A
 // rollback covers the pools that were changed, all in one stage.
 func (o Options) Scope(file spec.Upgrade) spec.Upgrade {
+	named := lists.SetOf(o.Clusters)
 	file.Clusters = slices.DeleteFunc(slices.Clone(file.Clusters), func(c spec.Cluster) bool {
-		return len(o.Clusters) > 0 && !slices.Contains(o.Clusters, c.Name)
+		return len(o.Clusters) > 0 && !named[c.Name]
 	})
 	if !o.Rollback {
 		return file
 	}
+	earlier := lists.GroupBy(o.Earlier, func(origin Origin) string { return origin.Cluster })
 	var clusters []spec.Cluster
 	for _, cluster := range file.Clusters {
 		var pools []spec.PoolChoice
-		for _, origin := range o.In(cluster.Name).Earlier {
+		for _, origin := range earlier[cluster.Name] {
 			choice := spec.PoolChoiceOf(cluster, origin.Pool)
 			choice.Name = origin.Pool
 			// The cloud's own roll does not go backwards.
@@ -57,6 +59,22 @@ func (p *Plan) Add(other Plan) {
 	p.Findings = append(p.Findings, other.Findings...)
 	p.Findings = append(p.Findings, p.listedTwice(other)...)
 	p.Pools = append(p.Pools, other.Pools...)
+}
+
+// Join is Add for each of many plans, without a search through all the pools for each.
+func Join(plans []Plan) (joined Plan) {
+	byClusterID := map[string][]PoolPlan{}
+	for _, plan := range plans {
+		joined.Findings = append(joined.Findings, plan.Findings...)
+		if len(plan.Pools) > 0 {
+			joined.Findings = append(joined.Findings, Plan{Pools: byClusterID[plan.Pools[0].ClusterID]}.listedTwice(plan)...)
+		}
+		joined.Pools = append(joined.Pools, plan.Pools...)
+		for _, pool := range plan.Pools {
+			byClusterID[pool.ClusterID] = append(byClusterID[pool.ClusterID], pool)
+		}
+	}
+	return joined
 }
 
 // listedTwice blocks both entries, since either may be the one with the wrong credentials.

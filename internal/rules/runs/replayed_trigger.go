@@ -32,6 +32,7 @@ func (t Trigger) Upgrade() spec.Upgrade {
 func (t Trigger) Ignores(event spec.Event) string {
 	on := t.File.On
 	concerned := lists.Filter(t.File.Clusters, func(c spec.Cluster) bool { return spec.EventConcerns(event, c) })
+	listed := lists.SetOf(on.Clusters)
 	switch {
 	case event.Source == spec.SourceSchedule:
 	case on.Sources != nil && !slices.Contains(on.Sources, event.Source):
@@ -40,7 +41,7 @@ func (t Trigger) Ignores(event spec.Event) string {
 		return "on.kinds leaves it out"
 	case len(concerned) == 0:
 		return "it is about no cluster of the file"
-	case on.Clusters != nil && !slices.ContainsFunc(concerned, func(c spec.Cluster) bool { return slices.Contains(on.Clusters, c.Name) }):
+	case on.Clusters != nil && !slices.ContainsFunc(concerned, func(c spec.Cluster) bool { return listed[c.Name] }):
 		return "on.clusters leaves it out"
 	}
 	return ""

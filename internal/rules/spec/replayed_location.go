@@ -87,6 +87,9 @@ func MayBeSameCluster(l Location, other Location) bool {
 	return l.canonical() == other.canonical() && l.EKS.mayShareAccount(other.EKS)
 }
 
+// PlaceOf is equal for any two locations that may be of one cluster, and so narrows a search.
+func PlaceOf(l Location) Location { return l.canonical() }
+
 // canonical returns l in a form that is equal for two spellings of one cluster,
 // however each reaches it. Only Azure ignores letter case. It leaves out the AWS
 // account, which a location may not show.

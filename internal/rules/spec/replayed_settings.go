@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
 )
 
 // DefaultSettings returns the settings of a file that gives none.
@@ -91,14 +89,8 @@ func (u Upgrade) AllStages() []Stage {
 
 // StageOf returns the index of the first stage that selects the cluster, or 0
 // if there are no stages. It returns -1 if none does, which Validate refuses.
-//
-//workflowcheck:ignore Selectors reach fmt and klog, which have no say in the result.
-func (u Upgrade) StageOf(cluster Cluster) int {
-	return slices.IndexFunc(u.AllStages(), func(stage Stage) bool {
-		selector, err := labels.Parse(stage.Selector)
-		return err == nil && selector.Matches(labels.Set(cluster.Labels))
-	})
-}
+// It parses the selectors at each call, so use StagingOf for many clusters.
+func (u Upgrade) StageOf(cluster Cluster) int { return StagingOf(u).Of(cluster) }
 
 // CalendarFor returns a cluster's rules. Its own windows take the place of the
 // file's, and the exclusions of both hold.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/poolroll/poolroll/internal/text"
 )
 
@@ -18,13 +16,13 @@ type Site struct {
 
 // Sites returns the file's clusters that a label selector picks.
 func (u Upgrade) Sites(selector string) ([]Site, error) {
-	parsed, err := labels.Parse(selector)
+	parsed, err := parseSelector(selector)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a label selector; write one such as env=prod: %w", text.Quote(selector), err)
 	}
 	var sites []Site
 	for _, cluster := range u.Clusters {
-		if parsed.Matches(labels.Set(cluster.Labels)) {
+		if parsed.matches(cluster.Labels) {
 			sites = append(sites, Site{cluster.Name, cluster.Location})
 		}
 	}

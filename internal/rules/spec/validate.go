@@ -107,7 +107,8 @@ func (u Upgrade) checkClusters() *flaw.Flaw {
 		return flaw.At("clusters", "there are none; list at least one, with its name and one of aks, gke and eks")
 	}
 	names := map[string]bool{}
-	namesakes := map[Location][]Cluster{}
+	staging := StagingOf(u)
+	var earlier LocationIndex
 	for i, cluster := range u.Clusters {
 		index := strconv.Itoa(i)
 		if found := cmp.Or(
@@ -117,12 +118,11 @@ func (u Upgrade) checkClusters() *flaw.Flaw {
 		); found != nil {
 			return found.Under("clusters", index)
 		}
-		place := cluster.canonical()
-		if found := cluster.checkUnlike(namesakes[place]); found != nil {
-			return found.Under("clusters", index)
+		if twin := earlier.Find(cluster.Location); twin >= 0 {
+			return cluster.sameAs(u.Clusters[twin]).Under("clusters", index)
 		}
-		namesakes[place] = append(namesakes[place], cluster)
-		if u.StageOf(cluster) < 0 {
+		earlier.Add(cluster.Location)
+		if staging.Of(cluster) < 0 {
 			return flaw.At(index, "no stage selects %s; change its labels, or add a last stage with no selector",
 				text.Quote(cluster.Name)).Under("clusters")
 		}
@@ -133,17 +133,13 @@ func (u Upgrade) checkClusters() *flaw.Flaw {
 	return nil
 }
 
-// checkUnlike refuses a cluster that is certainly one of the earlier ones. The plan finds the rest.
-func (c Cluster) checkUnlike(earlier []Cluster) *flaw.Flaw {
-	i := slices.IndexFunc(earlier, func(other Cluster) bool { return other.Is(c.Location) })
-	if i < 0 {
-		return nil
-	}
+// sameAs refuses a cluster that is certainly an earlier one. The plan finds the rest.
+func (c Cluster) sameAs(earlier Cluster) *flaw.Flaw {
 	remedy := "list it once, with all its pools"
 	if c.Cloud() == CloudEKS {
 		remedy += ", or give it the profile or role of another account"
 	}
-	return flaw.At(Describe(c.Location).Key, "this is the same cluster as %s; %s", text.Quote(earlier[i].Name), remedy)
+	return flaw.At(Describe(c.Location).Key, "this is the same cluster as %s; %s", text.Quote(earlier.Name), remedy)
 }
 
 func (c Cluster) checkEntry() *flaw.Flaw {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/flaw"
 	"github.com/poolroll/poolroll/internal/text"
 )
@@ -48,9 +49,10 @@ func checkFilter[T ~string](key string, filter, known []T) *flaw.Flaw {
 	if filter != nil && len(filter) == 0 {
 		return flaw.At(key, "an empty list could mean all or none; name some, or leave out %s for all", key)
 	}
+	set := lists.SetOf(known)
 	for i, value := range filter {
-		if found := checkOneOf(strconv.Itoa(i), value, known); found != nil {
-			return found.Under(key)
+		if !set[value] {
+			return checkOneOf(strconv.Itoa(i), value, known).Under(key)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/flaw"
 	"github.com/poolroll/poolroll/internal/text"
 )
@@ -30,6 +31,25 @@ type Waiver struct {
 // Waived reports whether a waiver accepts this code for this object.
 func Waived(waivers []Waiver, code Code, object Object) bool {
 	return slices.ContainsFunc(waivers, func(w Waiver) bool { return w.Code == code && w.covers(object) })
+}
+
+// WaiverIndex holds waivers by what they name, for asking about many objects.
+type WaiverIndex struct{ byScope map[Waiver][]Waiver }
+
+// IndexWaivers builds a WaiverIndex.
+func IndexWaivers(waivers []Waiver) WaiverIndex {
+	return WaiverIndex{lists.GroupBy(waivers, func(w Waiver) Waiver {
+		if IsWide(w) {
+			return Waiver{Code: w.Code, Namespace: w.Namespace}
+		}
+		return Waiver{Code: w.Code, Object: w.Object}
+	})}
+}
+
+// Waived is the function Waived, for the waivers of the index.
+func (x WaiverIndex) Waived(code Code, object Object) bool {
+	scopes := []Waiver{{Code: code, Object: object.path()}, {Code: code, Namespace: object.Namespace}, {Code: code}}
+	return slices.ContainsFunc(scopes, func(scope Waiver) bool { return Waived(x.byScope[scope], code, object) })
 }
 
 func (w Waiver) covers(object Object) bool {

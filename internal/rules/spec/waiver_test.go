@@ -39,6 +39,9 @@ func TestWhichObjectsAWaiverAccepts(t *testing.T) {
 			if got := spec.Waived([]spec.Waiver{c.waiver}, spec.CodeLocalData, object); got != slices.Contains(c.want, object) {
 				t.Errorf("%+v accepts %s: %t", c.waiver, object, got)
 			}
+			if got := spec.IndexWaivers([]spec.Waiver{c.waiver}).Waived(spec.CodeLocalData, object); got != slices.Contains(c.want, object) {
+				t.Errorf("in an index, %+v accepts %s: %t", c.waiver, object, got)
+			}
 			if spec.Waived([]spec.Waiver{c.waiver}, spec.CodeBarePod, object) {
 				t.Errorf("%+v accepts another code for %s", c.waiver, object)
 			}
