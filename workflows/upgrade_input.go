@@ -16,9 +16,9 @@ import (
 type plainInput UpgradeInput
 
 // MarshalJSON packs an input that the record of earlier runs has made too large for Temporal.
-// A file that is too large by itself is left for Temporal to refuse, since activities take it whole.
+// A file that is too large by itself is left for CheckRoom or Temporal to refuse, since activities take it whole.
 func (in UpgradeInput) MarshalJSON() ([]byte, error) {
-	if packed.PlainSize(in.Upgrade) > packed.PayloadLimit {
+	if packed.PlainSize(in.Upgrade) > packed.MaxPayload {
 		return json.Marshal(plainInput(in))
 	}
 	return packed.MarshalToFit(plainInput(in))

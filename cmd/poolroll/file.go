@@ -9,7 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poolroll/poolroll/internal/poolkind/builtin"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/workflows"
 )
 
 // settingFlags are the flags that override an upgrade file.
@@ -82,6 +84,18 @@ func (f *fileFlags) load(command *cobra.Command) (spec.Upgrade, error) {
 		return file, err
 	}
 	return f.over(file, inputName(f.path))
+}
+
+// loadToRun is load for a command that hands the file to Temporal, or says whether one could.
+func (f *fileFlags) loadToRun(command *cobra.Command, options runs.Options) (spec.Upgrade, error) {
+	file, err := f.load(command)
+	if err != nil {
+		return file, err
+	}
+	if err := (workflows.UpgradeInput{Upgrade: file, Options: options}).CheckRoom(nil); err != nil {
+		return file, badInput(fmt.Errorf("%s: %w", inputName(f.path), err))
+	}
+	return file, nil
 }
 
 // readInput parses a file, or standard input for "-".

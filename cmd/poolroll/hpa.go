@@ -39,6 +39,9 @@ func newHPAApplyCommand() *cobra.Command {
 			if wanted.HPA, err = readInput(command, args[0], hpa.Parse); err != nil {
 				return err
 			}
+			if err := hpa.CheckRoom(wanted); err != nil {
+				return badInput(err)
+			}
 			return withSession(command, workers.Config{Role: workers.Follow}, func(s session) error { return s.applyHPA(command, wanted) })
 		}),
 	}

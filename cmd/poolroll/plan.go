@@ -30,7 +30,7 @@ func newPlanCommand() *cobra.Command {
 		Short: "Show what an upgrade would do and what stands in its way, and change nothing",
 		Args:  noBareFile,
 		RunE: action(func(command *cobra.Command, _ []string) error {
-			file, err := source.load(command)
+			file, err := source.loadToRun(command, options)
 			if err != nil {
 				return err
 			}
@@ -88,6 +88,9 @@ func makePlan(ctx context.Context, input workflows.UpgradeInput, needsAll bool) 
 	}
 	plan := runs.Plan{Name: file.Name, Rollback: input.Options.Rollback, Pools: []runs.PoolPlan{}, Findings: []runs.Finding{}}
 	plan.Add(runs.Join(plans))
+	if err := input.CheckRoom(plan.Pools); err != nil {
+		return runs.Plan{}, badInput(err)
+	}
 	plan.Conclude(file, len(input.Options.Clusters) > 0)
 	return plan, checkPoolNames(plan, input.Options)
 }

@@ -25,7 +25,7 @@ func newTriggerAddCommand() *cobra.Command {
 		Short: "Store an upgrade file, in place of any of the same name",
 		Args:  noBareFile,
 		RunE: action(func(command *cobra.Command, _ []string) error {
-			file, err := source.load(command)
+			file, err := source.loadToRun(command, runs.Options{})
 			if err != nil {
 				return err
 			}

@@ -18,7 +18,7 @@ func newUpgradeCommand() *cobra.Command {
 		Short: "Start the upgrade that a file names, or rejoin it, and follow it",
 		Args:  noBareFile,
 		RunE: action(func(command *cobra.Command, _ []string) error {
-			file, err := source.load(command)
+			file, err := source.loadToRun(command, run.options)
 			if err != nil {
 				return err
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
 )
@@ -23,7 +24,7 @@ func newValidateCommand() *cobra.Command {
 			} else if len(args) == 1 {
 				source.path = args[0]
 			}
-			file, err := source.load(command)
+			file, err := source.loadToRun(command, runs.Options{})
 			if err != nil {
 				return err
 			}

@@ -6,11 +6,22 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"fmt"
 	"io"
+	"math"
 )
 
 // PayloadLimit is the 2 MiB that Temporal allows a payload, less room for its envelope.
 const PayloadLimit = 2<<20 - 16<<10
+
+// MaxPayload is the very most JSON that Temporal takes, in the envelope of its default converter.
+const MaxPayload = 2<<20 - 32
+
+// TooLarge says by how much something passes one of Temporal's limits, and what to do.
+func TooLarge(what string, size, limit int, remedy string) error {
+	const mib = 1 << 20
+	return fmt.Errorf("%s takes %.2f MiB, and Temporal allows %.0f MiB; %s", what, math.Floor(float64(size)/mib*100+1)/100, float64(limit)/mib, remedy)
+}
 
 const key = "gzip"
 
@@ -33,7 +44,12 @@ func MarshalToFit[T any](value T) ([]byte, error) {
 	if err != nil || len(plain) <= PayloadLimit {
 		return plain, err
 	}
-	return Marshal(value)
+	zipped, err := Marshal(value)
+	// Base64 can cost more than gzip saves.
+	if len(zipped) >= len(plain) {
+		return plain, nil
+	}
+	return zipped, err
 }
 
 // Unpack returns the plain form of JSON that may be packed.

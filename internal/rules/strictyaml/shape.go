@@ -17,6 +17,7 @@ import (
 // the library compares every key of a mapping with every other.
 const (
 	maxValues     = 500_000
+	maxText       = 32 << 20
 	maxKeys       = 256
 	maxMergeDepth = 32
 )
@@ -25,6 +26,7 @@ const (
 // KnownFields finds most of the same faults, but names Go types and no fix.
 type checker struct {
 	values int
+	text   int
 	fields map[reflect.Type][]field
 }
 
@@ -42,6 +44,10 @@ func (c *checker) count(node *yaml.Node) error {
 	c.values++
 	if c.values > maxValues {
 		return fault(node, nil, "the file has more than %d values, counting each use of an alias; split it", maxValues)
+	}
+	c.text += len(resolve(node).Value)
+	if c.text > maxText {
+		return fault(node, nil, "the file has more than %d MiB of text, counting each use of an alias; split it", maxText>>20)
 	}
 	return nil
 }
@@ -180,6 +186,7 @@ func (c *checker) entry(key, value *yaml.Node, parent reflect.Type, path []strin
 		return err
 	}
 	name := resolve(key).Value
+	c.text += len(name)
 	if parent.Kind() == reflect.Map {
 		return c.value(value, parent.Elem(), append(path, name))
 	}
