@@ -1,12 +1,14 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"go.temporal.io/sdk/client"
 
 	"github.com/poolroll/poolroll/workers/internal/embedded"
@@ -34,6 +36,10 @@ func (h *host) standBy(ctx context.Context) error {
 	}
 	for {
 		if err := look(ctx); err != nil {
+			if !errors.Is(err, ErrSettings) {
+				// The servers' own errors seldom name a fault of the disk or the database.
+				err = cmp.Or(h.checkStorage(ctx), h.folder.Explain(err))
+			}
 			stopErr := h.running.run()
 			h.fail(err)
 			return stopErr
@@ -104,6 +110,9 @@ func (h *host) start(ctx context.Context) error {
 		return err
 	}
 	bus, err := openBus(ctx, natsAccess{urls: nats.URL}, h.config.Logger, h.fail, &h.running)
+	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
+		return embedded.DamagedStreams(h.folder.Streams(), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -161,6 +170,9 @@ func (h *host) readIfVacant(ctx context.Context) error {
 }
 
 func (h *host) startTemporal() (*embedded.Temporal, error) {
+	if err := cmp.Or(h.folder.CheckOwner(), h.folder.CheckWritable()); err != nil {
+		return nil, err
+	}
 	server, err := embedded.StartTemporal(h.folder.Database(), workflows.SearchAttributes(), h.logs)
 	if err == nil {
 		h.running.add(server.Stop)

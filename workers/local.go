@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -37,9 +38,12 @@ func (s *Session) openEmbedded(ctx context.Context) error {
 	if s.config.Role == Serve {
 		release, err := s.folder.ServeLock().Try()
 		if err != nil {
-			return err
+			return s.folder.Explain(err)
 		}
 		if release == nil {
+			if err := s.folder.CheckAwake(s.folder.ServeLock()); err != nil {
+				return err
+			}
 			return fmt.Errorf("poolroll serve is already running on %s; use that one, or set POOLROLL_STATE_DIR to another folder", s.folder)
 		}
 		s.started.add(release)
@@ -71,6 +75,9 @@ func (s *Session) openFolder() (io.Writer, error) {
 		return nil, fmt.Errorf("%w: there is no home folder to keep state in; set POOLROLL_STATE_DIR", ErrSettings)
 	}
 	unusable := func(err error) error {
+		if fault, found := errors.AsType[state.WriteError](s.folder.Explain(err)); found {
+			return fmt.Errorf("%w: %w", ErrSettings, fault)
+		}
 		return fmt.Errorf("%w: cannot use the state folder %s; set POOLROLL_STATE_DIR to a folder of your own: %w", ErrSettings, dir, err)
 	}
 	path, err := filepath.Abs(dir)
@@ -80,12 +87,16 @@ func (s *Session) openFolder() (io.Writer, error) {
 	s.folder = state.Folder(path)
 
 	if s.config.Role == Read {
-		if exists, err := s.folder.HasDatabase(); err != nil {
-			return nil, unusable(err)
-		} else if !exists {
+		// Any error comes again below.
+		if exists, err := s.folder.HasDatabase(); err == nil && !exists {
 			return nil, ErrNoState
 		}
-	} else if err := s.folder.Create(); err != nil {
+	}
+	if err := s.folder.CheckOwner(); err != nil && !s.mayVisit() {
+		return nil, fmt.Errorf("%w: %w", ErrSettings, err)
+	}
+	// A reader does this too, since a folder from a backup may be open to all.
+	if err := s.folder.Create(); err != nil {
 		return nil, unusable(err)
 	}
 	logs, err := s.folder.OpenLog()
@@ -97,13 +108,21 @@ func (s *Session) openFolder() (io.Writer, error) {
 	return logs, nil
 }
 
+// mayVisit lets root use another user's running host, which leaves no file of root's behind.
+func (s *Session) mayVisit() bool {
+	hosted, err := s.folder.HostLock().Held()
+	return err == nil && hosted && s.config.Role != Serve && os.Geteuid() == 0
+}
+
 // awaitHost waits until this process hosts, or another does that the role can use.
 func (s *Session) awaitHost(ctx context.Context, hosting <-chan struct{}) error {
+	suspect := time.NewTicker(suspicion)
+	defer suspect.Stop()
 	for began := time.Now(); ; {
 		endpoints, err := s.folder.Endpoints()
 		switch {
 		case err != nil:
-			return err
+			return s.folder.Explain(err)
 		case s.config.Role == Serve:
 		case s.config.Role == Read && endpoints.Temporal != "", endpoints.NATS != "":
 			return nil
@@ -117,6 +136,14 @@ func (s *Session) awaitHost(ctx context.Context, hosting <-chan struct{}) error 
 			return err
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-suspect.C:
+			if err := s.checkAwake(); err != nil {
+				return err
+			}
+			if s.config.Role == Serve {
+				// It may stand in line for hours, and outlasts a later pause of the host.
+				suspect.Stop()
+			}
 		case <-time.After(lookInterval):
 		}
 	}
@@ -147,6 +174,8 @@ func (s *Session) roamingOptions() client.Options {
 	options := s.embeddedOptions("passthrough:///localhost")
 	options.ConnectionOptions.DialOptions = []grpc.DialOption{
 		grpc.WithContextDialer(dial),
+		// Unlike a chained interceptor, this one goes around the SDK's retries.
+		grpc.WithUnaryInterceptor(s.explainCall),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: lookInterval, Multiplier: 1, MaxDelay: lookInterval},
 			MinConnectTimeout: hostLimit,

@@ -83,6 +83,14 @@ func TestServeHostsEverythingPrivately(t *testing.T) {
 		client.StartWorkflowOptions{TaskQueue: testQueue, TypedSearchAttributes: temporal.NewSearchAttributes(values...)}, sleeper)
 	must(t, err)
 	eventually(t, "the worker polls", func() bool { return hasWorker(t, session.Temporal) })
+	eventually(t, "the workflow is listed", func() bool {
+		count, err := session.Temporal.CountWorkflow(t.Context(), &workflowservice.CountWorkflowExecutionsRequest{})
+		must(t, err)
+		return count.GetCount() > 0
+	})
+	if err := session.diagnose(t.Context()); err != nil {
+		t.Errorf("a sound folder is found at fault: %v", err)
+	}
 
 	if _, err := Open(t.Context(), Config{StateDir: dir, Role: Serve}); err == nil || !strings.Contains(err.Error(), "already running") {
 		t.Errorf("a second serve: %v", err)

@@ -22,6 +22,9 @@ const retention = 90 * 24 * time.Hour
 // openDatabase readies the database for a server. A fault that the server found
 // for itself would come with pages of diagnostics on the terminal.
 func openDatabase(path string, keywords []string) (*config.SQL, error) {
+	if err := checkNotEmpty(path); err != nil {
+		return nil, err
+	}
 	if err := createDatabase(path); err != nil {
 		return nil, fmt.Errorf("create %s: %w", path, err)
 	}
@@ -39,6 +42,9 @@ func openDatabase(path string, keywords []string) (*config.SQL, error) {
 // so that a crash never leaves half a schema.
 func createDatabase(path string) (err error) {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := setAsideLog(path); err != nil {
 		return err
 	}
 	workshop := path + ".new"

@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -29,6 +30,8 @@ func StartNATS(dir string, logger *slog.Logger) (*NATS, error) {
 		NoSigs:     true,
 		// On a busy machine, the default of 2 s can pass before a client has said who it is.
 		AuthTimeout: startLimit.Seconds(),
+		// By default, NATS makes no stream unless the disk has room for all of them at their largest.
+		JetStreamMaxStore: 1 << 50,
 
 		CustomClientAuthentication: gate,
 	})
@@ -44,7 +47,7 @@ func StartNATS(dir string, logger *slog.Logger) (*NATS, error) {
 	for deadline := time.Now().Add(startLimit); !nats.ReadyForConnections(50 * time.Millisecond); {
 		if len(log.fatal) > 0 {
 			running.Stop()
-			return nil, fmt.Errorf("start NATS on %s: %s", dir, <-log.fatal)
+			return nil, DamagedStreams(dir, errors.New(<-log.fatal))
 		}
 		if time.Now().After(deadline) {
 			running.Stop()
