@@ -7,6 +7,7 @@ import (
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/packed"
+	"github.com/poolroll/poolroll/internal/rules/drains"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
@@ -18,8 +19,8 @@ const (
 	howToLighten = "move waivers and checks to the clusters or pools that need them, use a waiver's namespace in place of many objects, "
 )
 
-// CheckRoom refuses an input that Temporal's limits would stop before its plan is made. It counts only
-// what is certain, so it refuses nothing that could run. With no pools planned yet, it goes by the file's.
+// CheckRoom refuses an input that Temporal's limits would stop. With no pools planned yet, it goes
+// by those that the file lists. It leaves no margin, so as to refuse nothing that fits.
 func (in UpgradeInput) CheckRoom(planned []runs.PoolPlan) error {
 	fileSize := packed.PlainSize(in.Upgrade)
 	if fileSize > packed.MaxPayload {
@@ -34,7 +35,25 @@ func (in UpgradeInput) CheckRoom(planned []runs.PoolPlan) error {
 		return packed.TooLarge("the file, with the record of its earlier runs,", len(input), packed.MaxPayload,
 			"split it into several upgrades, or give it a new name")
 	}
-	return in.checkRoomToPlan(planned, len(input)+fileSize)
+	if err := in.checkRoomToPlan(planned, len(input)+fileSize); err != nil {
+		return err
+	}
+	return checkRoomForNodes(planned)
+}
+
+// checkRoomForNodes refuses a pool that Temporal would end in mid-roll, with nothing restored, as it starts a window of nodes.
+func checkRoomForNodes(planned []runs.PoolPlan) error {
+	for _, pool := range planned {
+		if pool.UpToDate || pool.Settings.Strategy == spec.Native {
+			continue
+		}
+		window := min(pool.Surge+pool.Settings.MaxUnavailable.Of(pool.Size), pool.Size)
+		if size := window * packed.PlainSize(drains.NewRules(pool.Settings, pool.Policy)); size > taskLimit {
+			what := fmt.Sprintf("starting %d nodes of %s at once, each with the pool's waivers,", window, pool.PoolRef)
+			return packed.TooLarge(what, size, taskLimit, howToLighten+"or lower maxSurge and maxUnavailable")
+		}
+	}
+	return nil
 }
 
 // checkRoomToPlan follows planClusters, from a history of the given size.

@@ -2,7 +2,9 @@ package workflows
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/poolroll/poolroll/internal/packed"
+	"github.com/poolroll/poolroll/internal/rules/drains"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
@@ -69,5 +72,27 @@ func TestRoomIsCountedForThePoolsThatARunCovers(t *testing.T) {
 	input.Options.Pools = []string{"a"}
 	if err := input.CheckRoom(nil); err != nil {
 		t.Errorf("one pool of three: %v", err)
+	}
+}
+
+func TestManyWaiversLeaveRoomToStartAWindowOfNodes(t *testing.T) {
+	pool := runs.PoolPlan{Size: 1000, Surge: 20}
+	pool.Cluster = "c"
+	for i := range 10_000 {
+		pool.Policy.Waive = append(pool.Policy.Waive, spec.Waiver{Code: spec.CodeLocalData, Object: fmt.Sprint("shop/cache-", i), Reason: rand.Text()})
+	}
+	rules := drains.NewRules(pool.Settings, pool.Policy)
+	wantCarried(t, rules)
+	if size := pool.Surge * packed.PlainSize(rules); size > taskLimit || !spec.Waived(rules.Waive, spec.CodeLocalData, spec.Object{Namespace: "shop", Name: "cache-7"}) {
+		t.Errorf("%d nodes take %d bytes, or have lost a waiver", pool.Surge, size)
+	}
+
+	input := UpgradeInput{Upgrade: spec.Upgrade{Policy: pool.Policy, Clusters: []spec.Cluster{{Name: "c"}}}}
+	if err := input.CheckRoom([]runs.PoolPlan{pool}); err != nil {
+		t.Error(err)
+	}
+	pool.Surge = 1000
+	if err := input.CheckRoom([]runs.PoolPlan{pool}); err == nil || !strings.Contains(err.Error(), "lower maxSurge") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -12,10 +12,15 @@ import (
 
 // NewRules gathers what a pool's drains go by.
 func NewRules(settings spec.Settings, policy spec.Policy) Rules {
+	// Every node gets a copy, and no drain reads a reason.
+	waivers := slices.Clone(policy.Waive)
+	for i := range waivers {
+		waivers[i].Reason = ""
+	}
 	return Rules{
 		BarePods:        settings.BarePods,
 		SecondReplica:   settings.SecondReplica,
-		Waive:           policy.Waive,
+		Waive:           waivers,
 		MayWaitForRoom:  settings.MaxUnavailable.Value > 0,
 		ReplacementWait: min(settings.DrainTimeout.Std()/2, 2*time.Minute),
 	}
