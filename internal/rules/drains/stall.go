@@ -24,6 +24,8 @@ type Window struct {
 	Surge int `json:"surge"`
 	// Spread is how many machines each zone should end with.
 	Spread map[string]int `json:"spread,omitempty"`
+	// Levels is set if the rollout launches past its size for a zone that the cloud has left empty.
+	Levels bool `json:"levels,omitempty"`
 	// MayGrow is set if the pool would get more machines for Pending pods.
 	MayGrow bool `json:"mayGrow,omitempty"`
 	// OthersMayGrow is the same for any other pool of the cluster.
@@ -90,6 +92,9 @@ func (p *pass) roomAfter(goes func(*corev1.Node) bool, pod *corev1.Pod) *cluster
 		}
 	}
 	due := min(p.Window.Size-len(nodes.fresh), p.Window.Size+p.Window.Surge-nodes.total+len(gone))
+	if due <= 0 && p.leavesOwedZone(nodes) && slices.Contains(gone, p.node) {
+		room.Add(clusterstate.ReplacementNode(p.cluster, p.node))
+	}
 	for i := range due {
 		predecessor := p.node
 		if i < len(gone) {
@@ -107,6 +112,16 @@ func (p *pass) roomAfter(goes func(*corev1.Node) bool, pod *corev1.Pod) *cluster
 	}
 	room.Place(lists.Filter(p.cluster.PodsOn(""), func(other *corev1.Pod) bool { return p.servedFirst(other, pod) }))
 	return room
+}
+
+// leavesOwedZone reports whether this node's zone has no new machine, and is sure to get one.
+func (p *pass) leavesOwedZone(nodes poolNodes) bool {
+	shares := slices.Collect(maps.Values(p.Window.Spread))
+	sameZone := func(node *corev1.Node) bool {
+		return node.Labels[corev1.LabelTopologyZone] == p.node.Labels[corev1.LabelTopologyZone]
+	}
+	even := len(shares) > 0 && slices.Min(shares) > 0 && slices.Max(shares)-slices.Min(shares) <= 1
+	return p.Window.Levels && even && !slices.ContainsFunc(nodes.fresh, sameZone)
 }
 
 // emptyZones returns those that the pool should end with a machine in, and has no Node in.

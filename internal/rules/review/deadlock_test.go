@@ -342,6 +342,19 @@ func TestARollWithNoSurgeThatWouldEmptyAZoneIsBlocked(t *testing.T) {
 	}
 }
 
+func TestAnAntiAffinityTiesAPodToItsZoneToo(t *testing.T) {
+	for _, priority := range []int32{0, -100} {
+		for key, blocked := range map[string]bool{zone: true, corev1.LabelHostname: false} {
+			e := rulestest.NewScenario(3, "a", "b", "c")
+			withoutSurge(e)
+			addGuarded(e, "web", 3, apartOver(key), func(pod *corev1.Pod) { pod.Spec.Priority = &priority })
+			if got := e.Findings(); slices.ContainsFunc(got, func(f runs.Finding) bool { return f.Severity == runs.Blocker }) != blocked {
+				t.Errorf("over %s, at priority %d: got %+v", key, priority, got)
+			}
+		}
+	}
+}
+
 func TestAParkedRollsNewMachinesAreImaginedInTheZonesThatLackOne(t *testing.T) {
 	e := rulestest.NewScenario(3, "a", "b", "c")
 	addGuarded(e, "web", 6, spreadOver(zone))

@@ -79,7 +79,7 @@ func (n *nodes) startWorkflow(ctx workflow.Context, node nodepool.InFlightNode) 
 		Suspects:   n.Rollout.Suspects,
 		Unreplaced: n.Unreplaced,
 		Window: drains.Window{
-			Size: n.Rollout.Size, Surge: n.Rollout.Surge, Spread: n.Rollout.Spread,
+			Size: n.Rollout.Size, Surge: n.Rollout.Surge, Spread: n.Rollout.Spread, Levels: n.report.Status.SelfManaged,
 			MayGrow: n.Rollout.MayGrow, OthersMayGrow: n.Rollout.OthersMayGrow,
 		},
 	}
