@@ -94,6 +94,13 @@ linters:
             - github.com/poolroll/poolroll/internal/rules/nodepool
             - github.com/poolroll/poolroll/internal/rules/spec
           deny: *rules
+        rules-ledger:
+          files: ["**/internal/rules/ledger/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/poolroll/poolroll/internal/rules/nodepool
+            - github.com/poolroll/poolroll/internal/rules/spec
+          deny: *rules
         rules-rollout:
           files: ["**/internal/rules/rollout/**", "!$test"]
           list-mode: lax
@@ -124,6 +131,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/poolroll/poolroll/internal/rules/clusterstate
+            - github.com/poolroll/poolroll/internal/rules/ledger
             - github.com/poolroll/poolroll/internal/rules/nodepool
             - github.com/poolroll/poolroll/internal/rules/recovery
             - github.com/poolroll/poolroll/internal/rules/runs

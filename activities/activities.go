@@ -29,15 +29,18 @@ type Config struct {
 	Temporal     client.Client
 	// Notifier is nil if there is no outgoing webhook.
 	Notifier *events.Notifier
+	// Folder tells a state folder from its copies. It is empty with external servers.
+	Folder string
 }
 
-// Activities are poolroll's activities. They keep connections, and no state.
+// Activities are poolroll's activities. They keep connections, and nothing that a restart would miss.
 type Activities struct {
 	config        Config
 	clouds        *shared.Values[spec.Location, providers.Provider]
 	clusters      *shared.Values[spec.Location, *kube.Cluster]
 	apis          *shared.Values[spec.Location, kube.API]
 	installations *shared.Values[string, string]
+	sightings     sightings
 }
 
 // New returns the activities. Close them when the worker has stopped.

@@ -50,6 +50,8 @@ type Change struct {
 	Operation providers.Operation `json:"operation,omitempty"`
 	// Operations counts those that have ended.
 	Operations int `json:"operations,omitempty"`
+	// Repairing is set while a fence that an owner has undone is being put back.
+	Repairing bool `json:"repairing,omitempty"`
 
 	// unknownKeys are those of its JSON that this version does not read.
 	unknownKeys []string
@@ -133,4 +135,6 @@ type ChangeResult struct {
 	// Obstacle is why the cloud would not go on, and RetryAfter the wait it asked for.
 	Obstacle   string        `json:"obstacle,omitempty"`
 	RetryAfter time.Duration `json:"retryAfter,omitempty"`
+	// Notes name the changes of an owner that the pass has taken in.
+	Notes []string `json:"notes,omitempty"`
 }

@@ -19,10 +19,17 @@ func (a *Activities) FindLeftovers(ctx context.Context, request PlanRequest) ([]
 	if err != nil {
 		return nil, err
 	}
+	connection, err := a.cluster(ctx, p.Cluster.Location)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.readLedgers(ctx, connection); err != nil {
+		return nil, err
+	}
 	var all []rollout.Leftovers
 	for _, choice := range p.choices() {
 		ref := p.refOf(choice)
-		pool, err := findPool(ctx, p.cloud.provider, p.cloud.groups, ref.Name)
+		pool, err := p.readPool(ctx, connection, ref.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -45,11 +52,7 @@ type Remains struct {
 
 // ReadRemains reads a pool for its clean-up.
 func (a *Activities) ReadRemains(ctx context.Context, ref nodepool.PoolRef) (Remains, error) {
-	cloud, err := a.readCloud(ctx, ref.Location)
-	if err != nil {
-		return Remains{}, err
-	}
-	pool, err := findPool(ctx, cloud.provider, cloud.groups, ref.Name)
+	pool, err := a.readPoolNamed(ctx, ref)
 	if err != nil {
 		return Remains{}, err
 	}

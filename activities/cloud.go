@@ -3,8 +3,10 @@ package activities
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/providers"
 )
 
@@ -14,6 +16,19 @@ const (
 	// reports success and changes nothing would otherwise be asked for ever.
 	operationLimit = 25
 )
+
+// changePass is one call of ChangeCloud.
+type changePass struct {
+	acts   *Activities
+	cloud  providers.Provider
+	kind   changeKind
+	change Change
+	notes  []string
+}
+
+func (p *changePass) note(notes ...string) {
+	p.notes = append(p.notes, lists.Filter(notes, func(note string) bool { return !slices.Contains(p.notes, note) })...)
+}
 
 // ChangeCloud takes a change as far as it gets in one pass.
 func (a *Activities) ChangeCloud(ctx context.Context, change Change) (ChangeResult, error) {
@@ -25,6 +40,8 @@ func (a *Activities) ChangeCloud(ctx context.Context, change Change) (ChangeResu
 	if err != nil {
 		return ChangeResult{}, err
 	}
+	ctx = a.underLease(ctx, change.Pool)
+	p := &changePass{acts: a, cloud: cloud, kind: kind, change: change}
 	end := time.Now().Add(passTime)
 	delay := firstPoll
 	if change.Operation != providers.NoOperation {
@@ -32,8 +49,8 @@ func (a *Activities) ChangeCloud(ctx context.Context, change Change) (ChangeResu
 		delay = passTime / 4
 	}
 	for {
-		done, err := a.advance(ctx, cloud, kind, &change)
-		result := ChangeResult{Change: change, Done: done}
+		done, err := p.advance(ctx)
+		result := ChangeResult{Change: p.change, Done: done, Notes: p.notes}
 		if failure, ok := errors.AsType[*providers.Error](err); ok && failure.Kind.Passing() {
 			result.Obstacle = failure.Message
 			result.RetryAfter = failure.RetryAfter
@@ -52,9 +69,10 @@ func (a *Activities) ChangeCloud(ctx context.Context, change Change) (ChangeResu
 }
 
 // advance makes the change's next call, if the last operation has ended.
-func (a *Activities) advance(ctx context.Context, cloud providers.Provider, kind changeKind, change *Change) (done bool, err error) {
-	if err := pollOperation(ctx, cloud, change); err != nil {
-		a.markFailedRemoval(ctx, *change)
+func (p *changePass) advance(ctx context.Context) (done bool, err error) {
+	change := &p.change
+	if err := pollOperation(ctx, p.cloud, change); err != nil {
+		p.acts.markFailedRemoval(ctx, *change)
 		return false, err
 	}
 	if change.Operation != providers.NoOperation {
@@ -65,17 +83,19 @@ func (a *Activities) advance(ctx context.Context, cloud providers.Provider, kind
 			"the cloud accepted %d operations on %s, and it is still not as asked", change.Operations, change.Group)
 	}
 	// The cap is the whole cluster's, and only a pool has a Lease.
-	if kind != kindCapUpgrades {
-		if err := a.checkLease(ctx, change.Pool); err != nil {
+	if p.kind != kindCapUpgrades {
+		if err := p.acts.checkLease(ctx, keyOf(change.Pool)); err != nil {
 			return false, err
 		}
 	}
-	change.Operation, err = a.call(ctx, cloud, kind, change)
-	if err != nil {
-		return false, err
+	change.Operation, err = p.call(ctx)
+	if providers.KindOf(err) == providers.Refused && slices.Contains(kindsThatNeedAFence, p.kind) {
+		return false, p.repair(ctx, err)
 	}
-	return change.Operation == providers.NoOperation, nil
+	return err == nil && change.Operation == providers.NoOperation, err
 }
+
+var kindsThatNeedAFence = []changeKind{kindClone, kindRetarget, kindResize, kindRemove, kindDelete}
 
 // pollOperation clears the change's operation once it has ended, well or badly.
 func pollOperation(ctx context.Context, cloud providers.Provider, change *Change) error {
@@ -97,10 +117,11 @@ func pollOperation(ctx context.Context, cloud providers.Provider, change *Change
 }
 
 // call makes the provider's call for the change's kind.
-func (a *Activities) call(ctx context.Context, cloud providers.Provider, kind changeKind, change *Change) (providers.Operation, error) {
-	switch kind {
+func (p *changePass) call(ctx context.Context) (providers.Operation, error) {
+	cloud, change := p.cloud, &p.change
+	switch p.kind {
 	case kindFence:
-		return cloud.Fence(ctx, change.Group, *change.Fence)
+		return p.fence(ctx)
 	case kindClone:
 		return cloud.Clone(ctx, change.Group, *change.Clone)
 	case kindRetarget:
@@ -110,17 +131,13 @@ func (a *Activities) call(ctx context.Context, cloud providers.Provider, kind ch
 		}
 		return operation, err
 	case kindResize:
-		return cloud.Resize(ctx, change.Group, *change.Resize)
+		return p.resize(ctx)
 	case kindRemove:
-		return a.remove(ctx, cloud, change)
+		return p.remove(ctx)
 	case kindDelete:
-		return cloud.Delete(ctx, change.Group)
+		return p.deleteGroup(ctx)
 	case kindRoll:
-		operation, err := cloud.Roll(ctx, change.Group, *change.Roll)
-		if err == nil {
-			change.Roll.Again = false
-		}
-		return operation, err
+		return p.roll(ctx)
 	case kindAbort:
 		return cloud.Abort(ctx, change.Group)
 	case kindCapUpgrades:
@@ -129,5 +146,5 @@ func (a *Activities) call(ctx context.Context, cloud providers.Provider, kind ch
 		}
 		return providers.NoOperation, providers.Errorf(providers.Refused, "this cloud has no cap on concurrent upgrades")
 	}
-	return providers.NoOperation, refuseChange("is of a kind that has no call (" + string(kind) + ")")
+	return providers.NoOperation, refuseChange("is of a kind that has no call (" + string(p.kind) + ")")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"go.temporal.io/sdk/activity"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
@@ -33,11 +34,14 @@ type DrainResult struct {
 	Noted bool `json:"noted,omitempty"`
 	// Lost is how long the pass waited for a worker, a sign-in or the API server. The drain's timeout leaves it out.
 	Lost time.Duration `json:"lost,omitempty"`
+	// Worked is all that the timeout counts of the time since the last pass. It is nil in the first release's results.
+	Worked *time.Duration `json:"worked,omitempty"`
 }
 
 // Drain evicts a cordoned node's pods for one pass, as fast as their budgets
 // allow. It looks again whenever the cluster changes.
 func (a *Activities) Drain(ctx context.Context, request DrainRequest) (DrainResult, error) {
+	ctx = a.underLease(ctx, request.Pool)
 	cluster, err := a.cluster(ctx, request.Pool.Location)
 	if err != nil {
 		return DrainResult{}, err
@@ -45,7 +49,16 @@ func (a *Activities) Drain(ctx context.Context, request DrainRequest) (DrainResu
 	pass := drainPass{evictor: newEvictor(cluster), pool: request.Pool, drain: request.Drain}
 	pass.look = a.newLastLook(ctx, cluster, request.Pool.Location, request.Drain.Slot.Group, request.Drain.Rules.Waive)
 	pass.recorded = pass.noted()
+	worked := timeWork(ctx)
 	result, err := pass.run(ctx, min(request.Within, passTime))
+	result.Worked = new(worked())
+	if pass.charged {
+		result.Worked = new(time.Duration)
+	}
+	if err == nil && len(result.Holds) > 0 && activity.IsActivity(ctx) {
+		// A watch stands still in silence while the API server refuses connections. This call shows it, and the pass is then lost time.
+		err = a.checkLease(ctx, keyOf(request.Pool))
+	}
 	attempt := attemptInfo(ctx)
 	result.Lost = attempt.StartedTime.Sub(attempt.ScheduledTime)
 	return result, err
@@ -59,6 +72,8 @@ type drainPass struct {
 	look  lastLook
 	// recorded is how much of what the drain has noted is in the workflow's history.
 	recorded int
+	// charged is set if the latest step found a budget still charged for an eviction that was cut off.
+	charged bool
 }
 
 // noted counts the pods and volumes that the drain has found on its node.
@@ -66,10 +81,15 @@ func (p *drainPass) noted() int { return len(p.drain.Residents) + len(p.drain.Vo
 
 // run takes steps until the drain has ended, has something to put on record, or is out of time.
 func (p *drainPass) run(ctx context.Context, within time.Duration) (DrainResult, error) {
-	end := time.Now().Add(within)
+	began := time.Now()
 	for {
 		snapshot, changed := p.cluster.Snapshot()
 		result, err := p.step(ctx, snapshot)
+		end := began.Add(within)
+		if p.charged {
+			// The drain's clock stands still, so a short pass would only be followed by another.
+			end = began.Add(passTime)
+		}
 		if err != nil || result.Noted || result.Deadlock != "" || len(result.Holds) == 0 || !time.Now().Before(end) {
 			return result, err
 		}
@@ -91,6 +111,7 @@ func (p *drainPass) step(ctx context.Context, snapshot *clusterstate.Snapshot) (
 	}
 
 	actions := p.drain.NextActions(snapshot, time.Now())
+	p.charged = actions.Charged
 	p.drain.Meter.Add(actions.Holds, time.Now())
 	if p.noted() > p.recorded && len(actions.Holds) > 0 {
 		return DrainResult{Drain: p.drain, Holds: actions.Holds, Noted: true}, nil

@@ -1,7 +1,11 @@
 package activities
 
 import (
+	"context"
+	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +27,7 @@ func checkForce(p testPool) {
 	withData.Volumes = []corev1.Volume{{Name: "data", VolumeSource: onHost}}
 	withData.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	guarded := p.addWorkload("guarded", p.podSpec(inFlight))
-	p.forbidEvictions("guarded")
+	p.addBudget("guarded", 0)
 	elsewhere := p.addWorkload("elsewhere", p.podSpec(other))
 	wouldBeLost := []*corev1.Pod{p.addWorkload("data", withData), p.awaitReady(p.addBarePod("bare", inFlight).Name)}
 	p.cordon(inFlight)
@@ -76,6 +80,27 @@ func checkNamesakePod(p testPool) {
 }
 
 // podSpec is for a pod that the scheduler can only put on that node.
+// checkCancelledEvictions cancels at each point of the API server's work in turn.
+func checkCancelledEvictions(p testPool) {
+	const attempts = 24
+	budgets := p.admin.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault)
+	for attempt := range attempts {
+		app := fmt.Sprint("cut", attempt)
+		pod := p.addWorkload(app, p.podSpec(p.nodes[0]))
+		p.addBudget(app, 1)
+		ctx, cancel := context.WithTimeout(p.Context(), time.Duration(float64(time.Millisecond)*math.Pow(1.25, float64(attempt))))
+		_, _ = p.cluster().Evict(ctx, pod) // A refusal for the cancel is as good as an eviction.
+		cancel()
+		p.eventually(func() error {
+			budget, err := budgets.Get(p.Context(), app, metav1.GetOptions{})
+			if _, charged := budget.Status.DisruptedPods[pod.Name]; charged && p.runs(pod) {
+				return fmt.Errorf("budget %s counts the eviction of a pod that still runs", app)
+			}
+			return err
+		})
+	}
+}
+
 func (p testPool) podSpec(inFlight nodepool.InFlightNode) corev1.PodSpec {
 	return corev1.PodSpec{
 		NodeSelector: map[string]string{corev1.LabelHostname: p.node(inFlight.Node).Labels[corev1.LabelHostname]},
@@ -123,14 +148,14 @@ func (p testPool) awaitReady(app string) (ready *corev1.Pod) {
 	return ready
 }
 
-func (p testPool) forbidEvictions(app string) {
+func (p testPool) addBudget(app string, maxUnavailable int32) {
 	p.Helper()
 	budgets := p.admin.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault)
 	_, err := budgets.Create(p.Context(), &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Name: app},
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector:       &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
-			MaxUnavailable: new(intstr.FromInt32(0)),
+			MaxUnavailable: new(intstr.FromInt32(maxUnavailable)),
 		},
 	}, metav1.CreateOptions{})
 	p.check(err)

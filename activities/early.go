@@ -21,6 +21,7 @@ const NextNodesQuery = "next-nodes"
 
 // EvictEarly moves pods off waiting nodes for one pass, and reports whether another is worth while.
 func (a *Activities) EvictEarly(ctx context.Context, location spec.Location, early rollout.EarlyMoves) (more bool, err error) {
+	ctx = a.underLeaseOf(ctx, leaseKey{location, early.Pool})
 	cluster, err := a.cluster(ctx, location)
 	if err != nil {
 		return false, err

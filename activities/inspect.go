@@ -42,6 +42,8 @@ type Inspection struct {
 	// none has and there is nothing to do.
 	Touched  bool `json:"touched,omitempty"`
 	UpToDate bool `json:"upToDate,omitempty"`
+	// Short is set if the groups aim for fewer machines than Size.
+	Short bool `json:"short,omitempty"`
 	// Remaining counts the machines that are still to be given up.
 	Remaining int `json:"remaining"`
 	// Outdated counts the nodes that are not at the target, and Unsettled names the
@@ -64,12 +66,15 @@ type GroupSummary struct {
 	Machines int          `json:"machines"`
 	Busy     string       `json:"busy,omitempty"`
 	Parked   bool         `json:"parked,omitempty"`
+	// Lopsided is set if the cloud would remove a machine of the free group, to even out its zones.
+	Lopsided bool `json:"lopsided,omitempty"`
 }
 
 func summaryOf(group nodepool.Group) GroupSummary {
 	return GroupSummary{
 		Name: group.Name, Release: group.Release, InPlace: group.InPlace,
 		Desired: group.Desired, Machines: len(group.Machines), Busy: group.Busy, Parked: group.Fence.State == nodepool.Parked,
+		Lopsided: rollout.Lopsided(group),
 	}
 }
 
@@ -99,6 +104,7 @@ func (a *Activities) Inspect(ctx context.Context, request InspectRequest) (Inspe
 		Size:       pool.Size(),
 		Touched:    pool.Touched(),
 		UpToDate:   goal.UpToDate(pool, members),
+		Short:      pool.Desired() < pool.Size(),
 		Remaining:  goal.Remaining(pool, members),
 		Outdated:   goal.Outdated(pool, members),
 		Known:      pool.Settings(known),

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/activities/internal/shared"
 	"github.com/poolroll/poolroll/internal/signin"
 	"github.com/poolroll/poolroll/providers"
@@ -67,6 +68,10 @@ func (i *activityInterceptor) ExecuteActivity(ctx context.Context, in *intercept
 // asFailure keeps only an error's words, so that nothing an SDK attached to it
 // reaches the history.
 func asFailure(err error) error {
+	if refusal, guarded := errors.AsType[kube.GuardError](err); guarded {
+		// The request's address would only hide the cause.
+		err = refusal
+	}
 	if signin.Lapsed(err) {
 		return temporal.NewApplicationError(err.Error()+signInAgain, signin.FailureType)
 	}

@@ -9,10 +9,11 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
-	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 // LeaseRequest asks for a pool's Lease, or renews it.
@@ -35,65 +36,87 @@ type LeaseResult struct {
 	Duration time.Duration `json:"duration,omitempty"`
 }
 
+// leaseKey names a pool's Lease.
+type leaseKey struct {
+	at     spec.Location
+	poolID string
+}
+
+func keyOf(ref nodepool.PoolRef) leaseKey { return leaseKey{ref.Location, ref.ID()} }
+
+// poolLease is a pool's Lease, and what this installation goes by in one.
+type poolLease struct {
+	kube.Lease
+	us kube.Holder
+}
+
+func (l poolLease) ours() bool { return l.Installation == l.us.Installation && !l.inAnotherFolder() }
+
+func (l poolLease) inAnotherFolder() bool {
+	return l.Installation == l.us.Installation && l.Folder != "" && l.us.Folder != "" && l.Folder != l.us.Folder
+}
+
+func (l poolLease) describeHolder() string {
+	if l.inAnotherFolder() {
+		return "another copy of this state folder: " + l.Description
+	}
+	return cmp.Or(l.Description, l.Installation, "somebody who has deleted it")
+}
+
 // HoldLease keeps other installations off a pool. Within one installation the
 // workflow's ID does that, so a Lease of our own is always free to take.
-func (a *Activities) HoldLease(ctx context.Context, request LeaseRequest) (LeaseResult, error) {
-	lease, installation, err := a.readLease(ctx, request.Pool)
+func (a *Activities) HoldLease(ctx context.Context, request LeaseRequest) (result LeaseResult, err error) {
+	// A pool that restores may renew twice at once.
+	err = retry.OnError(retry.DefaultRetry, kube.Outraced, func() error {
+		result, err = a.holdLease(ctx, request)
+		return err
+	})
+	return result, err
+}
+
+func (a *Activities) holdLease(ctx context.Context, request LeaseRequest) (LeaseResult, error) {
+	read := a.readLease
+	if request.Renew {
+		read = a.reclaimLease
+	}
+	lease, err := read(ctx, keyOf(request.Pool))
 	if err != nil {
 		return LeaseResult{}, err
 	}
-	ours := lease.Installation == installation
 	free := lease.Installation == "" || lease.Renewed.Equal(request.Over)
-	if !ours && (request.Renew || !free) {
-		return LeaseResult{Holder: holderOf(lease), Renewed: lease.Renewed, Duration: lease.Duration}, nil
+	if !lease.ours() && (request.Renew || !free) {
+		return LeaseResult{Holder: lease.describeHolder(), Renewed: lease.Renewed, Duration: lease.Duration}, nil
 	}
 	host, err := os.Hostname()
 	if err != nil {
 		return LeaseResult{}, err
 	}
-	err = lease.Take(ctx, kube.Holder{
-		Installation: installation,
-		Description:  fmt.Sprintf("upgrade %s of another installation (%s, on %s)", request.Upgrade, installation, host),
-		Renewed:      time.Now(),
-		Duration:     request.Duration,
-	})
-	return LeaseResult{}, err
+	holder := lease.us
+	holder.Description = fmt.Sprintf("upgrade %s of another installation (%s, on %s)", request.Upgrade, holder.Installation, host)
+	holder.Renewed, holder.Duration = time.Now(), request.Duration
+	return LeaseResult{}, lease.Take(ctx, holder)
 }
 
 // ReleaseLease deletes a pool's Lease, if it is ours.
 func (a *Activities) ReleaseLease(ctx context.Context, ref nodepool.PoolRef) error {
-	lease, installation, err := a.readLease(ctx, ref)
-	if err != nil || lease.Installation != installation {
+	lease, err := a.readLease(ctx, keyOf(ref))
+	if err != nil || !lease.ours() {
 		return err
 	}
 	return lease.Delete(ctx)
 }
 
-// checkLease stops a worker that was away so long that the pool changed hands.
-func (a *Activities) checkLease(ctx context.Context, ref nodepool.PoolRef) error {
-	lease, installation, err := a.readLease(ctx, ref)
-	if err != nil || lease.Installation == installation {
-		return err
-	}
-	return providers.Errorf(providers.Refused, "the pool's Lease has gone to %s", holderOf(lease))
-}
-
-func holderOf(lease kube.Lease) string {
-	return cmp.Or(lease.Description, lease.Installation, "somebody who has deleted it")
-}
-
-// readLease returns a pool's Lease and this installation's name.
-func (a *Activities) readLease(ctx context.Context, ref nodepool.PoolRef) (kube.Lease, string, error) {
+func (a *Activities) readLease(ctx context.Context, key leaseKey) (poolLease, error) {
 	installation, err := a.installations.Get(ctx, activity.GetInfo(ctx).Namespace)
 	if err != nil {
-		return kube.Lease{}, "", err
+		return poolLease{}, err
 	}
-	cluster, err := a.cluster(ctx, ref.Location)
+	cluster, err := a.cluster(ctx, key.at)
 	if err != nil {
-		return kube.Lease{}, "", err
+		return poolLease{}, err
 	}
-	lease, err := cluster.Lease(ctx, ref.ID())
-	return lease, installation, err
+	lease, err := cluster.Lease(ctx, key.poolID)
+	return poolLease{lease, kube.Holder{Installation: installation, Folder: a.config.Folder}}, err
 }
 
 // installationOf names an installation by the ID of its Temporal namespace, which

@@ -22,6 +22,7 @@ const parallelPatches = 16
 
 // MarkNodes gives nodes their markings.
 func (a *Activities) MarkNodes(ctx context.Context, ref nodepool.PoolRef, markings map[string]clusterstate.Marking) error {
+	ctx = a.underLease(ctx, ref)
 	cluster, err := a.cluster(ctx, ref.Location)
 	if err != nil {
 		return err
@@ -32,6 +33,7 @@ func (a *Activities) MarkNodes(ctx context.Context, ref nodepool.PoolRef, markin
 
 // Cordon closes a node to new pods and takes it out of load balancers.
 func (a *Activities) Cordon(ctx context.Context, ref nodepool.PoolRef, inFlight nodepool.InFlightNode) error {
+	ctx = a.underLease(ctx, ref)
 	cluster, err := a.cluster(ctx, ref.Location)
 	if err != nil {
 		return err
@@ -51,6 +53,7 @@ func cordon(ctx context.Context, cluster *kube.Cluster, ref nodepool.PoolRef, in
 // named. A node whose machine the cloud was asked to remove stays closed, unless the cloud
 // shows that it is staying. If the cloud cannot tell, that is an error once all else is done.
 func (a *Activities) ClearMarks(ctx context.Context, ref nodepool.PoolRef, except []string) error {
+	ctx = a.underLease(ctx, ref)
 	cluster, err := a.cluster(ctx, ref.Location)
 	if err != nil {
 		return err
@@ -128,6 +131,7 @@ func markedFor(ref nodepool.PoolRef, node *corev1.Node) bool {
 
 // Quarantine labels a node whose drain is given up, and leaves it cordoned.
 func (a *Activities) Quarantine(ctx context.Context, ref nodepool.PoolRef, inFlight nodepool.InFlightNode) error {
+	ctx = a.underLease(ctx, ref)
 	cluster, err := a.cluster(ctx, ref.Location)
 	if err != nil {
 		return err

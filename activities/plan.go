@@ -31,15 +31,17 @@ func (a *Activities) PlanCluster(ctx context.Context, request PlanRequest) (runs
 	if err != nil {
 		return runs.Plan{}, err
 	}
-	choices := p.choices()
-	if len(choices) == 0 {
+	if len(p.choices()) == 0 {
 		return p.plan, nil
 	}
 	p.cluster, err = a.readCluster(ctx, p.Cluster.Location)
 	if err != nil {
 		return runs.Plan{}, err
 	}
-	for _, choice := range choices {
+	if err := p.readLedgers(ctx, p.cluster.connection); err != nil {
+		return runs.Plan{}, err
+	}
+	for _, choice := range p.choices() {
 		if err := p.add(ctx, choice); err != nil {
 			return runs.Plan{}, fmt.Errorf("pool %s: %w", choice, err)
 		}

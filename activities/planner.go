@@ -1,10 +1,13 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/poolroll/poolroll/activities/internal/kube"
+	"github.com/poolroll/poolroll/internal/rules/ledger"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/review"
 	"github.com/poolroll/poolroll/internal/rules/runs"
@@ -18,6 +21,8 @@ type planner struct {
 	cloud cloudView
 	// cluster is read only if there is a pool to plan.
 	cluster clusterView
+	// ledgers are by pool.
+	ledgers map[string]*ledger.Ledger
 	plan    runs.Plan
 }
 
@@ -45,6 +50,30 @@ func (p *planner) choices() []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !p.Options.Covers(name, nodepool.ResolveName(p.cloud.groups, name)) })
 }
 
+// readLedgers gives the listed groups back the records that they have lost.
+func (p *planner) readLedgers(ctx context.Context, cluster *kube.Cluster) error {
+	p.ledgers = map[string]*ledger.Ledger{}
+	for _, choice := range p.choices() {
+		ref := p.refOf(choice)
+		kept, err := peekAtLedger(ctx, cluster, ref.ID())
+		if err != nil {
+			return err
+		}
+		p.ledgers[ref.Name] = kept
+		p.cloud.groups = kept.FillAll(ref.Name, p.cloud.groups)
+	}
+	return nil
+}
+
+// readPool reads a pool whole, with what its ledger knows.
+func (p *planner) readPool(ctx context.Context, cluster *kube.Cluster, name string) (nodepool.Pool, error) {
+	pool, err := findPool(ctx, p.cloud.provider, p.cloud.groups, name)
+	if err != nil {
+		return pool, err
+	}
+	return withLedger(ctx, cluster, cmp.Or(p.ledgers[name], &ledger.Ledger{}), name, pool), nil
+}
+
 // refOf names the pool that a choice leads to.
 func (p *planner) refOf(choice string) nodepool.PoolRef {
 	return nodepool.PoolRef{
@@ -62,12 +91,11 @@ func (p *planner) add(ctx context.Context, choice string) error {
 		p.report(ref, review.UnknownPool(choice, fmt.Errorf("it is a group of pool %q, which the file lists too", ref.Name)))
 		return nil
 	}
-	listed, err := nodepool.Find(p.cloud.groups, ref.Name)
-	if err != nil {
+	if _, err := nodepool.Find(p.cloud.groups, ref.Name); err != nil {
 		p.report(ref, review.UnknownPool(choice, err))
 		return nil
 	}
-	pool, err := readPool(ctx, p.cloud.provider, listed.GroupNames())
+	pool, err := p.readPool(ctx, p.cluster.connection, ref.Name)
 	if err != nil {
 		return err
 	}
@@ -120,7 +148,13 @@ func (p *planner) resolve(
 		return p.cloud.provider.Resolve(ctx, pool.Original.Name, p.File.TargetFor(p.Cluster, choice), strategy)
 	}
 	for _, origin := range p.Options.Earlier {
-		if origin.ID == ref.ID() {
+		switch {
+		case origin.ID != ref.ID():
+		case origin.To.Admits(origin.From):
+			return spec.Release{}, providers.Errorf(providers.Refused,
+				"the release that it had before %s is not known, since the run that is on record found it there already; "+
+					"name the earlier one as the target of an upgrade", origin.To)
+		default:
 			return p.cloud.provider.ResolveRollback(ctx, pool.Original.Name, origin.From, strategy)
 		}
 	}

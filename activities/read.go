@@ -6,6 +6,7 @@ import (
 	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
+	"github.com/poolroll/poolroll/internal/rules/ledger"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/review"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -86,12 +87,29 @@ func (a *Activities) readPoolAndOthers(ctx context.Context, ref nodepool.PoolRef
 	if err != nil {
 		return pool, nil, err
 	}
-	groups, err := cloud.Groups(ctx)
-	if err != nil {
-		return pool, nil, err
+	pool, err = a.observePool(ctx, ref, func(kept *ledger.Ledger) (nodepool.Pool, error) {
+		pool, others, err = findAmongAll(ctx, cloud, kept, ref.Name)
+		return pool, err
+	})
+	return pool, others, err
+}
+
+// findAmongAll lists a cluster's groups, and reads a pool's whole. It lists them again if one has just been deleted.
+func findAmongAll(
+	ctx context.Context, cloud providers.Reader, kept *ledger.Ledger, name string,
+) (pool nodepool.Pool, others []nodepool.Group, err error) {
+	for range 2 {
+		var listed []nodepool.Group
+		if listed, err = cloud.Groups(ctx); err != nil {
+			return pool, nil, err
+		}
+		listed = kept.FillAll(name, listed)
+		others = groupsBesides(listed, name)
+		if pool, err = findPool(ctx, cloud, listed, name); providers.KindOf(err) != providers.Gone {
+			break
+		}
 	}
-	pool, err = findPool(ctx, cloud, groups, ref.Name)
-	return pool, groupsBesides(groups, ref.Name), err
+	return pool, others, err
 }
 
 func groupsBesides(groups []nodepool.Group, pool string) []nodepool.Group {

@@ -2,10 +2,12 @@ package activities
 
 import (
 	"context"
+	"time"
 
 	"go.temporal.io/sdk/activity"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/poolroll/poolroll/internal/rules/ledger"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/providers"
 )
@@ -42,6 +44,13 @@ func (a *Activities) remove(ctx context.Context, cloud providers.Provider, chang
 	change.Remove = empty
 	if len(empty) == 0 {
 		return providers.NoOperation, nil
+	}
+	err = a.editLedger(ctx, change.Pool, func(kept *ledger.Ledger) error {
+		kept.BeginRemoval(change.Group, machineIDs, time.Now())
+		return nil
+	})
+	if err != nil {
+		return providers.NoOperation, err
 	}
 	operation, err := cloud.Remove(ctx, change.Group, machineIDs)
 	if err != nil {
@@ -85,6 +94,7 @@ func (a *Activities) markFailedRemoval(ctx context.Context, change Change) {
 // DeleteNodes deletes the Nodes that have outlived their machines. It does not ask
 // the cloud: the orphans come from a survey, which has seen the machines gone.
 func (a *Activities) DeleteNodes(ctx context.Context, ref nodepool.PoolRef, orphans []nodepool.InFlightNode) error {
+	ctx = a.underLease(ctx, ref)
 	cluster, err := a.cluster(ctx, ref.Location)
 	if err != nil {
 		return err

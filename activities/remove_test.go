@@ -66,6 +66,7 @@ var destructionChecks = []struct {
 	{"a Node that has registered anew is left", oneKind, 1, checkNamesakeNode},
 	{"force deletes a pod in spite of its budget, and none that would be lost", oneKind, 2, checkForce},
 	{"force leaves a pod's namesake", oneKind, 2, checkNamesakePod},
+	{"an eviction that is cancelled leaves no budget charged in vain", oneKind, 1, checkCancelledEvictions},
 }
 
 // TestWhatDestroysMachinesAndPods runs the activities against real API servers, and the providers on the emulators.
@@ -265,6 +266,11 @@ func checkLostLease(p testPool) {
 
 	_, err := p.change(Change{Remove: p.nodes})
 	wantRefused(p.T, err, "Lease has gone to", "theirs")
+	p.uncordon(p.nodes[0])
+	_, err = execute[DrainResult](p.acts.Drain, DrainRequest{Pool: p.ref, Drain: drains.Drain{Slot: p.nodes[0]}, Within: time.Second})
+	if p.node(p.nodes[0].Node).Spec.Unschedulable {
+		p.Errorf("a drain has cordoned without the Lease, and ended with %v", err)
+	}
 	p.wantMachines(p.nodes...)
 
 	p.startRemoval(p.nodes[0])

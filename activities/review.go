@@ -47,14 +47,19 @@ func (a *Activities) Replan(ctx context.Context, request ReplanRequest) (string,
 	if err != nil {
 		return "", err
 	}
-	pool, err := findPool(ctx, cloud.provider, cloud.groups, request.Pool.Name)
-	if err != nil {
-		return "", err
-	}
 	cluster, err := a.readCluster(ctx, request.Pool.Location)
 	if err != nil {
 		return "", err
 	}
+	kept, err := peekAtLedger(ctx, cluster.connection, request.Pool.ID())
+	if err != nil {
+		return "", err
+	}
+	pool, err := findPool(ctx, cloud.provider, kept.FillAll(request.Pool.Name, cloud.groups), request.Pool.Name)
+	if err != nil {
+		return "", err
+	}
+	pool = withLedger(ctx, cluster.connection, kept, request.Pool.Name, pool)
 	findings := review.Unsupported(pool, request.Settings.Strategy)
 	if len(findings) == 0 {
 		plan := runs.NewPoolPlan(request.Pool, pool, pool.Members(cluster.snapshot.Nodes), request.Settings, request.To)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
+	"github.com/poolroll/poolroll/internal/rules/ledger"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/recovery"
 	"github.com/poolroll/poolroll/internal/rules/rollout"
@@ -60,7 +61,7 @@ func (a *Activities) readRollout(
 	if err != nil {
 		return nodepool.Pool{}, nil, err
 	}
-	pool, err := readPool(ctx, cloud, current.Groups)
+	pool, err := a.observePool(ctx, ref, func(*ledger.Ledger) (nodepool.Pool, error) { return readPool(ctx, cloud, current.Groups) })
 	if err != nil {
 		return nodepool.Pool{}, nil, err
 	}

@@ -23,6 +23,7 @@ type WorkloadsLook struct {
 // LookAtWorkloads compares a pool's workloads with their census. It records what it
 // finds in the cluster, since the run may be cancelled before it looks again.
 func (a *Activities) LookAtWorkloads(ctx context.Context, ref nodepool.PoolRef, census recovery.Census) (WorkloadsLook, error) {
+	ctx = a.underLease(ctx, ref)
 	cluster, err := a.cluster(ctx, ref.Location)
 	if err != nil {
 		return WorkloadsLook{}, err

@@ -132,8 +132,7 @@ func (w *world) upgradeAKSPoolsWithoutLoss(pools []fleet.PoolChoice) {
 	}
 }
 
-// aksPools reads a cluster's pools with Azure's SDK, and nothing of poolroll's.
-func aksPools(t *testing.T, w *world, at fleet.AKS) map[string]*armcontainerservice.ManagedClusterAgentPoolProfileProperties {
+func aksPoolsClient(t *testing.T, w *world, at fleet.AKS) *armcontainerservice.AgentPoolsClient {
 	t.Helper()
 	endpoint := w.Variable("POOLROLL_AZURE_ENDPOINT")
 	options := azcore.ClientOptions{
@@ -148,6 +147,13 @@ func aksPools(t *testing.T, w *world, at fleet.AKS) map[string]*armcontainerserv
 	check(t, err)
 	client, err := armcontainerservice.NewAgentPoolsClient(at.Subscription, credential, &arm.ClientOptions{ClientOptions: options})
 	check(t, err)
+	return client
+}
+
+// aksPools reads a cluster's pools with Azure's SDK, and nothing of poolroll's.
+func aksPools(t *testing.T, w *world, at fleet.AKS) map[string]*armcontainerservice.ManagedClusterAgentPoolProfileProperties {
+	t.Helper()
+	client := aksPoolsClient(t, w, at)
 	pools := map[string]*armcontainerservice.ManagedClusterAgentPoolProfileProperties{}
 	for pager := client.NewListPager(at.ResourceGroup, at.Cluster, nil); pager.More(); {
 		page, err := pager.NextPage(t.Context())

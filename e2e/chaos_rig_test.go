@@ -34,9 +34,9 @@ type rig struct {
 
 var cloudVariables = map[string]string{"aks": "POOLROLL_AZURE_ENDPOINT", "gke": "POOLROLL_GOOGLE_CONTAINER_ENDPOINT", "eks": "AWS_ENDPOINT_URL"}
 
-func newRig(w *world, s scenario, onCloudChange func()) *rig {
-	cluster := s.flavour.cloud
-	emulator, authority := w.Variable(cloudVariables[cluster]), filepath.Join(w.Dir, "ca.pem")
+func newRig(w *world, s scenario, onCloudChange func(removesMachines bool)) *rig {
+	cluster := s.cluster()
+	emulator, authority := w.Variable(cloudVariables[s.flavour.cloud]), filepath.Join(w.Dir, "ca.pem")
 	r := &rig{cloud: outage.NewCloud(w.t, outage.CloudConfig{
 		URL: emulator, CA: []byte(readFile(w.t, authority)),
 		APIServer: strings.TrimPrefix(w.RESTConfig(cluster).Host, "https://"), OnChange: onCloudChange,
@@ -85,8 +85,7 @@ type injury struct {
 
 // inflict strikes. nextStep is closed when the roll is next seen to do something.
 func (r *rig) inflict(ctx context.Context, f fault, nextStep <-chan struct{}) injury {
-	now := make(chan struct{})
-	close(now)
+	now := atOnce()
 	switch f.kind {
 	case killHost:
 		r.command.kill()

@@ -2,12 +2,10 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -32,6 +30,7 @@ type chaosRoll struct {
 	scenario
 	world     *world
 	rig       *rig
+	owner     poolOwner
 	sightings chan sighting
 	// rolling ends with the command, and lets the witnesses go.
 	rolling context.Context
@@ -44,6 +43,9 @@ type chaosRoll struct {
 	// restart is the last one, until the roll is seen to go on.
 	restart *restart
 	outcome chaosOutcome
+	aftermath
+	// answered is what the last resume was for.
+	answered answer
 }
 
 func rollWithFaults(w *world, s scenario) chaosOutcome {
@@ -54,8 +56,13 @@ func rollWithFaults(w *world, s scenario) chaosOutcome {
 		scenario: s, world: w, sightings: make(chan sighting), rolling: rolling,
 		seen: map[rollStep]int{}, nextStep: make(chan struct{}), armed: s.faults, open: map[fault]injury{},
 	}
-	cluster := s.flavour.cloud
-	c.rig = newRig(w, s, func() { c.witness(cloudChanged) })
+	cluster := s.cluster()
+	c.setUpLimits()
+	c.rig = newRig(w, s, func(removesMachines bool) {
+		if c.witness(cloudChanged); removesMachines {
+			c.witness(removalAccepted)
+		}
+	})
 	source := []string{"-f", w.tenantFile(cluster, s.name()), "--strategy", string(s.strategy), "--max-surge", strconv.Itoa(s.surge)}
 	c.rig.args = append([]string{"upgrade"}, source...)
 	recorder, err := audit.Start(w.t.Context(), w.Client(cluster))
@@ -66,15 +73,26 @@ func rollWithFaults(w *world, s scenario) chaosOutcome {
 	c.rig.startCommand()
 	c.harass()
 	stop()
-	if status := c.rig.command.wait().status; status != 0 {
-		w.t.Errorf("seed %d: promise 3: the upgrade did not go on to its end: exit status %d", s.seed, status)
-	}
-	c.checkRecord(recorder)
-	c.checkClouds(source)
+	c.mendAll()
+	c.carryOn()
+	size := c.awaitOwnersWord()
+	c.checkRecord(recorder, size)
+	c.checkClouds(source, size)
 	if *historiesDir != "" {
 		c.saveHistories(filepath.Join(*historiesDir, c.name()))
 	}
 	return c.outcome
+}
+
+// setUpLimits gives the pool an autoscaler to lose, unless its owner is to resize it by hand.
+func (c *chaosRoll) setUpLimits() {
+	c.owner, c.limits = c.world.ownerOf(c.cluster()), firstLimits
+	if c.has(editSize) && c.flavour.cloud != eks.cloud {
+		c.limits = fleet.Scaling{}
+		return
+	}
+	c.world.insist("set limits", func(ctx context.Context) error { return c.owner.setLimits(ctx, c.name(), c.limits) })
+	c.world.awaitLimits(c.owner, c.name(), c.limits)
 }
 
 // saveHistories keeps the seed's histories, for a later binary to replay.
@@ -107,7 +125,7 @@ func (c *chaosRoll) witness(step rollStep) {
 }
 
 func (c *chaosRoll) watchCluster() {
-	core := c.world.Client(c.flavour.cloud).CoreV1().RESTClient()
+	core := c.world.Client(c.cluster()).CoreV1().RESTClient()
 	watch := func(resource, label string, object cache.InformerOptions) {
 		object.ListerWatcher = cache.NewFilteredListWatchFromClient(core, resource, metav1.NamespaceAll,
 			func(options *metav1.ListOptions) { options.LabelSelector = label + "=" + c.name() })
@@ -146,6 +164,7 @@ func (c *chaosRoll) harass() {
 		case <-look.C:
 		}
 		c.mend()
+		c.answerPauses()
 		if time.Since(c.began) > patience {
 			c.world.t.Fatalf("seed %d: promise 3: the upgrade has not ended after %s; steps seen: %v", c.seed, patience, c.seen)
 		}
@@ -180,7 +199,11 @@ func (c *chaosRoll) strikeAt(step rollStep) {
 			continue
 		}
 		c.logf("%s, at %s %d", f.kind, step, c.seen[step])
-		c.open[f] = c.rig.inflict(c.rolling, f, c.nextStep)
+		wound, isUpset := c.upset(f)
+		if !isUpset {
+			wound = c.rig.inflict(c.rolling, f, c.nextStep)
+		}
+		c.open[f] = wound
 		c.outcome.struck = append(c.outcome.struck, strike{f.kind, step})
 		if c.restart != nil {
 			c.restart.alone = false
@@ -190,9 +213,15 @@ func (c *chaosRoll) strikeAt(step rollStep) {
 }
 
 // canStrike keeps to one fault at a time in poolroll's own servers, since a
-// worker does not start without them. Cuts overlap with anything.
+// worker does not start without them. What happens in the cloud overlaps with anything.
 func (c *chaosRoll) canStrike(kind faultKind) bool {
-	isCut := func(kind faultKind) bool { return kind == cutAPIServer || kind == cutCloud }
+	isCut := func(kind faultKind) bool {
+		return slices.Contains(append([]faultKind{cutAPIServer, cutCloud, expireSignIn, revokeSignIn}, ownersUpsets...), kind)
+	}
+	// A cancel that runs beside the command may be the host, or need one.
+	if c.cancel != nil && !isCut(kind) {
+		return false
+	}
 	return isCut(kind) || !slices.ContainsFunc(slices.Collect(maps.Keys(c.open)), func(f fault) bool { return !isCut(f.kind) })
 }
 
@@ -214,59 +243,20 @@ func (c *chaosRoll) mend() {
 	}
 }
 
+// mendAll ends the faults that have outlasted the command.
+func (c *chaosRoll) mendAll() {
+	c.rig.cloud.Mend()
+	for f, injury := range c.open {
+		if slices.Contains(ownersUpsets, f.kind) {
+			<-injury.over
+		}
+		if injury.mend != nil {
+			injury.mend()
+		}
+	}
+}
+
 func (c *chaosRoll) logf(format string, args ...any) {
 	c.world.t.Helper()
 	c.world.t.Logf("%s "+format, append([]any{time.Now().Format("15:04:05.0")}, args...)...)
-}
-
-func (c *chaosRoll) checkRecord(recorder *audit.Recorder) {
-	t := c.world.t
-	record, err := recorder.Stop(t.Context())
-	check(t, err)
-	ours := func(node *corev1.Node) bool { return node.Labels[tenantLabel] == c.name() }
-	for _, violation := range record.Check(audit.Expect{Size: c.nodes, MaxSurge: c.surge, Version: newVersion, Nodes: ours}) {
-		t.Errorf("seed %d: %s", c.seed, violation)
-	}
-	figures := record.Figures(ours)
-	for what, got := range map[string]int{"new Nodes": c.seen[nodeAppears], "cordons": len(figures.Cordoned), "evictions": figures.Evictions} {
-		if got != c.exchanges() {
-			t.Errorf("seed %d: promise 3: %d %s, where a roll with no faults has %d", c.seed, got, what, c.exchanges())
-		}
-	}
-
-	leases, err := c.world.Client(c.flavour.cloud).CoordinationV1().Leases(metav1.NamespaceSystem).List(t.Context(), metav1.ListOptions{})
-	check(t, err)
-	for _, lease := range leases.Items {
-		if slices.ContainsFunc(slices.Collect(maps.Values(lease.Annotations)), func(text string) bool { return strings.HasSuffix(text, "/"+c.name()) }) {
-			t.Errorf("seed %d: promise 4: the pool's Lease %s is left", c.seed, lease.Name)
-		}
-	}
-}
-
-func (c *chaosRoll) checkClouds(source []string) {
-	t, pools := c.world.t, c.world.Show().Pools(c.flavour.cloud)
-	for name, machines := range pools {
-		if !strings.HasPrefix(name, c.name()) {
-			delete(pools, name)
-			continue
-		}
-		if kept := name == c.name(); kept != (c.strategy == fleet.Reimage) || len(machines) != c.nodes {
-			t.Errorf("seed %d: promise 4: %s ends with the pool %s, of %d machines", c.seed, c.strategy, name, len(machines))
-		}
-		for _, machine := range machines {
-			if !strings.HasPrefix(machine.Version, newVersion+".") {
-				t.Errorf("seed %d: promise 6: machine %s ends at %s", c.seed, machine.ID, machine.Version)
-			}
-		}
-	}
-	if len(pools) != 1 {
-		t.Errorf("seed %d: promise 4: the cloud ends with %+v, want one pool", c.seed, pools)
-	}
-
-	// Anything left in the cloud's tags would make the pool look unfinished.
-	var plan fleet.Plan
-	check(t, json.Unmarshal([]byte(c.world.run(append([]string{"plan", "-o", "json"}, source...)...).stdout), &plan))
-	if len(plan.Pools) != 1 || !plan.Pools[0].UpToDate {
-		t.Errorf("seed %d: promise 4: a new plan finds something to do: %+v", c.seed, plan)
-	}
 }

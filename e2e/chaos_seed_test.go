@@ -20,6 +20,8 @@ const (
 	podEvicted   rollStep = "eviction"
 	nodeGoes     rollStep = "Node gone"
 	cloudChanged rollStep = "cloud call"
+	// removalAccepted is one kind of cloud call.
+	removalAccepted rollStep = "accepted removal"
 )
 
 var rollSteps = []rollStep{nodeAppears, nodeCordoned, podEvicted, nodeGoes, cloudChanged}
@@ -78,20 +80,40 @@ func newScenario(seed int) scenario {
 	if s.external {
 		kinds = externalFaults
 	}
+	// Every fifth seed only crashes, and so does every seed of a release, which knows no more.
+	calm := seed%5 == 0 || *releasedBinary != ""
+	if !calm && !s.flavour.selfManaged && seed%7 == 0 {
+		s.strategy = fleet.Native
+	}
 	for _, i := range random.Perm(len(kinds))[:faultsPerSeed] {
-		at := rollSteps[random.IntN(len(rollSteps))]
-		times := s.exchanges()
-		if at == cloudChanged {
-			// No roll makes fewer changes than this.
-			times = 2 + 3*s.shifts()
-		}
-		s.faults = append(s.faults, fault{kinds[i], at, 1 + random.IntN(times), 1 + random.IntN(3)})
+		s.faults = append(s.faults, s.drawFault(random, kinds[i]))
+	}
+	if !calm {
+		s.faults = append(s.faults[:1], s.drawUpsets(random)...)
 	}
 	return s
 }
 
+func (s scenario) drawFault(random *rand.Rand, kind faultKind) fault {
+	at := rollSteps[random.IntN(len(rollSteps))]
+	times := s.exchanges()
+	// No roll makes fewer changes than these.
+	switch {
+	case at == cloudChanged && s.strategy == fleet.Native:
+		times = 2
+	case at == cloudChanged:
+		times = 2 + 3*s.shifts()
+	}
+	return fault{kind, at, 1 + random.IntN(times), 1 + random.IntN(3)}
+}
+
+// cluster is named after its cloud. A cloud's own drain may need one whose time runs slower.
+func (s scenario) cluster() string {
+	return s.flavour.cloud + when(s.strategy == fleet.Native && nativeBoots[s.flavour.cloud] != 0, "-native")
+}
+
 func (s scenario) shifts() int {
-	if s.strategy == fleet.Replace || s.flavour.selfManaged {
+	if s.strategy != fleet.Reimage || s.flavour.selfManaged {
 		return 1
 	}
 	return 2
@@ -103,16 +125,19 @@ func (s scenario) exchanges() int { return s.nodes * s.shifts() }
 // name is that of the pool and of its app. No seed's is the start of another's.
 func (s scenario) name() string { return fmt.Sprintf("s%dx", s.seed) }
 
-func (s scenario) String() string {
-	servers := "built-in"
+func (s scenario) servers() string {
 	if s.external {
-		servers = "external"
+		return "external"
 	}
+	return "built-in"
+}
+
+func (s scenario) String() string {
 	var faults []string
 	for _, f := range s.faults {
 		faults = append(faults, f.String())
 	}
-	return fmt.Sprintf("%s, %s, %d nodes, maxSurge %d, %s servers: %s", s.flavour.name, s.strategy, s.nodes, s.surge, servers, strings.Join(faults, "; "))
+	return fmt.Sprintf("%s, %s, %d nodes, maxSurge %d, %s servers: %s", s.flavour.name, s.strategy, s.nodes, s.surge, s.servers(), strings.Join(faults, "; "))
 }
 
 // tenantLabel ties an app to its pool, so that rolls can share a cluster.
@@ -153,15 +178,18 @@ func (w *world) tenantFile(cluster, pool string, changes ...func(*fleet.Upgrade)
 	})
 }
 
-// newChaosWorld has a cluster for each cloud that the scenarios use, named after it.
+// newChaosWorld has the clusters that the scenarios use.
 func newChaosWorld(t *testing.T, scenarios []scenario) *world {
 	t.Helper()
 	var clusters []sandboxtest.Cluster
 	for _, s := range scenarios {
 		cloud := s.flavour.cloud
-		i := slices.IndexFunc(clusters, func(c sandboxtest.Cluster) bool { return c.Cloud == cloud })
+		i := slices.IndexFunc(clusters, func(c sandboxtest.Cluster) bool { return c.Name == s.cluster() })
 		if i < 0 {
-			i, clusters = len(clusters), append(clusters, sandboxtest.Cluster{Name: cloud, Cloud: cloud, Timings: quick})
+			i, clusters = len(clusters), append(clusters, sandboxtest.Cluster{Name: s.cluster(), Cloud: cloud, Timings: quick})
+			if s.cluster() != cloud {
+				clusters[i].Timings.Boot = nativeBoots[cloud]
+			}
 		}
 		addTenant(t, &clusters[i], sandboxtest.Pool{Name: s.name(), Nodes: s.nodes, Zones: s.nodes, SelfManaged: s.flavour.selfManaged}, 1)
 		if *releasedBinary != "" && cloud == gke.cloud {

@@ -68,6 +68,7 @@ type restart struct {
 type chaosOutcome struct {
 	struck   []strike
 	restarts []restart
+	ending   string
 }
 
 type chaosTally struct {
@@ -88,6 +89,8 @@ func (c *chaosTally) add(s scenario, outcome chaosOutcome, passed bool) {
 		c.failed = append(c.failed, s.seed)
 	}
 	c.counts[fmt.Sprintf("roll: %s, %s", s.flavour.name, s.strategy)]++
+	c.counts["ending: "+cmp.Or(outcome.ending, "none")]++
+	c.counts["servers: "+s.servers()]++
 	for _, struck := range outcome.struck {
 		c.counts["fault: "+string(struck.kind)]++
 		c.counts["fault at: "+string(struck.at)]++

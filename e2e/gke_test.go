@@ -95,15 +95,20 @@ clusters:
 	}
 }
 
-// gkeClusterReader reads a cluster with Google's own client, and the sandbox's credentials.
-func gkeClusterReader(w *world, name string) func() *container.Cluster {
+func googleClient(w *world) *http.Client {
 	t, transport := w.t, w.Transport()
 	account, err := credentials.NewCredentialsFromFile(credentials.ServiceAccount, w.Variable("GOOGLE_APPLICATION_CREDENTIALS"),
 		&credentials.DetectOptions{Scopes: []string{container.CloudPlatformScope}, Client: &http.Client{Transport: transport}})
 	check(t, err)
 	client, err := httptransport.NewClient(&httptransport.Options{Credentials: account, BaseRoundTripper: transport, DisableTelemetry: true})
 	check(t, err)
-	service, err := container.NewService(t.Context(), option.WithHTTPClient(client), option.WithEndpoint(w.Variable("POOLROLL_GOOGLE_CONTAINER_ENDPOINT")+"/"))
+	return client
+}
+
+// gkeClusterReader reads a cluster with Google's own client, and the sandbox's credentials.
+func gkeClusterReader(w *world, name string) func() *container.Cluster {
+	t, endpoint := w.t, w.Variable("POOLROLL_GOOGLE_CONTAINER_ENDPOINT")+"/"
+	service, err := container.NewService(t.Context(), option.WithHTTPClient(googleClient(w)), option.WithEndpoint(endpoint))
 	check(t, err)
 	return func() *container.Cluster {
 		cluster, err := service.Projects.Locations.Clusters.Get(name).Context(t.Context()).Do()

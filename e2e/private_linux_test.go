@@ -26,7 +26,7 @@ const stranger = 54321
 func TestTheBuiltInServersAreTheOwnersAlone(t *testing.T) {
 	t.Parallel()
 	in := newInstallation(t)
-	server, servers := in.serve("--metrics-listen=127.0.0.1:0")
+	server, servers := in.serve()
 	listeners := server.listeners()
 	if len(listeners) < 5 {
 		t.Fatalf("found only %v", listeners)

@@ -37,7 +37,9 @@ type installation struct {
 func newInstallation(t *testing.T, env ...string) installation {
 	home := t.TempDir()
 	stateDir := filepath.Join(home, "state")
-	return installation{t: t, binary: "poolroll", stateDir: stateDir, env: append([]string{"HOME=" + home, "POOLROLL_STATE_DIR=" + stateDir}, env...)}
+	// GOGC trades memory for the processor's time, which is what the suite is short of.
+	own := []string{"HOME=" + home, "POOLROLL_STATE_DIR=" + stateDir, "GOGC=300"}
+	return installation{t: t, binary: "poolroll", stateDir: stateDir, env: append(own, env...)}
 }
 
 // with returns the installation with more variables, which win.

@@ -50,7 +50,7 @@ func TestALapsedSignInHoldsARollAndItsRestoreAndFailsNeither(t *testing.T) {
 
 func TestTheWaitForASignInIsNoPartOfADrainsTimeout(t *testing.T) {
 	t.Parallel()
-	const doNotDisrupt, timeout = "karpenter.sh/do-not-disrupt", 30 * time.Second
+	const timeout = 30 * time.Second
 	w := newDrainWorld(t, 1, deployment("training", 1, annotated(doNotDisrupt, "true")))
 	witness, pod := w.audit("asg"), w.podsOf("training")[0]
 	_, servers := w.serve()

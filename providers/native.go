@@ -26,6 +26,8 @@ type RollRequest struct {
 	Settings spec.Settings `json:"settings"`
 	// Size is what the settings' percentages are of.
 	Size int `json:"size"`
+	// Record is as in FenceRequest.
+	Record string `json:"record,omitempty"`
 	// Again sends the update even if the cloud says that the group has the
 	// release, because some node was seen without it. The caller sets it on its
 	// first call only.

@@ -51,7 +51,8 @@ type Reader interface {
 // No change lets the cloud choose a machine to remove, or drain one.
 type Writer interface {
 	// Fence brings a group to a state. The owner's settings are recorded before
-	// they are first changed and never overwritten; the record goes last.
+	// they are first changed, and the record goes last. A setting that the owner
+	// has changed since takes the recorded one's place.
 	Fence(ctx context.Context, group string, request FenceRequest) (Operation, error)
 
 	// Clone makes an empty copy of a Fenced group, one generation later and named
@@ -99,6 +100,10 @@ type FenceRequest struct {
 	Ceiling int `json:"ceiling,omitempty"`
 	// Revert also undoes the Retarget of an InPlace group that is being freed.
 	Revert bool `json:"revert,omitempty"`
+	// Record is the group's own from an earlier reading. It stands in if the group has lost its record.
+	Record string `json:"record,omitempty"`
+	// LimitsOf names another group, whose owner's limits this one is to record in place of its own.
+	LimitsOf string `json:"limitsOf,omitempty"`
 }
 
 // RetargetRequest asks for a release.

@@ -65,7 +65,7 @@ func checkGroup(s subject) {
 	g, nodes := s.expectNodes(s.pool, s.group(s.pool).Release)
 	s.expectGroup("as it starts", nodepool.Group{Name: s.pool, Pool: s.pool, InPlace: s.inPlace, Scaling: ownersScaling, Desired: poolSize}, g,
 		"Release", "Zones", "NameLabel", "SpareLabels", "ImageLabel", "Settings", "OwnerSettings", "Machines",
-		"NewNodes", "AutoscalerInCluster", "SizedByZone")
+		"NewNodes", "AutoscalerInCluster", "SizedByZone", "Rebalances")
 	// Only user data says what the nodes of a group that rolls in place get.
 	ownTaint := corev1.Taint{Key: "own", Value: "a", Effect: corev1.TaintEffectNoSchedule}
 	if !s.inPlace && (g.NewNodes.Labels["team"] != nodes[0].Labels["team"] || !slices.Contains(g.NewNodes.Taints, ownTaint)) {

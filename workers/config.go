@@ -42,7 +42,6 @@ type Config struct {
 	// NoAgents leaves the node agents out, for clusters that run their own.
 	NoAgents bool
 	// MetricsListen is the HOST:PORT of /metrics, /healthz and /readyz. The default is none.
-	// Beside the built-in servers, a loopback address is as private as they are.
 	MetricsListen string
 	// Webhook is for Serve and RunWebhook.
 	Webhook WebhookConfig

@@ -21,8 +21,7 @@ func (s *Session) startMonitor() error {
 	if s.config.MetricsListen == "" {
 		return nil
 	}
-	port := httpserver.Port{Address: s.config.MetricsListen, Private: s.folder != ""}
-	server, err := httpserver.Start(port, s.monitor.Handler(), s.config.Logger, s.fail)
+	server, err := httpserver.Start(httpserver.Port{Address: s.config.MetricsListen}, s.monitor.Handler(), s.config.Logger, s.fail)
 	if err != nil {
 		return fmt.Errorf("%w: cannot serve metrics; give --metrics-listen a free HOST:PORT: %w", ErrSettings, err)
 	}

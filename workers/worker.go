@@ -34,7 +34,13 @@ func (s *Session) startWork(temporal client.Client, bus *events.Bus, grace time.
 	if err != nil {
 		return err
 	}
-	acts := activities.New(activities.Config{OpenProvider: OpenProvider, Bus: bus, Temporal: temporal, Notifier: notifier})
+	config := activities.Config{OpenProvider: OpenProvider, Bus: bus, Temporal: temporal, Notifier: notifier}
+	if s.folder != "" {
+		if config.Folder, err = s.folder.Identity(); err != nil {
+			return err
+		}
+	}
+	acts := activities.New(config)
 	started.addFunc(acts.Close)
 
 	options := workerOptions()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/rules/rollout"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/signin"
 	"github.com/poolroll/poolroll/workflows/internal/poolflow"
 )
@@ -64,6 +65,46 @@ func TestANightSignedOutIsNoPartOfTheProvisionTimeout(t *testing.T) {
 		}
 		return rollout.Actions{Done: true}, nil
 	})
+	h.ExecuteWorkflow(poolflow.Run, state)
+	h.wantSuccess()
+}
+
+// outage is longer than the timeouts below, and too short to be a stall.
+const outage = 100 * time.Second
+
+var errOutage = temporal.NewApplicationErrorWithOptions("no worker", "", temporal.ApplicationErrorOptions{NextRetryDelay: outage})
+
+func TestAShortOutageIsNoPartOfTheProvisionTimeout(t *testing.T) {
+	h, state := poolHarness(t, 0)
+	state.Settings.ProvisionTimeout = spec.Duration(time.Minute)
+	surveys := 0
+	h.mock("Survey", func() (rollout.Actions, error) {
+		switch surveys++; surveys {
+		case 1, 3:
+			return rollout.Actions{Lags: []rollout.Pending{{Key: "s1", What: "a machine has not been launched"}}}, nil
+		case 2:
+			return rollout.Actions{}, errOutage
+		}
+		return rollout.Actions{Done: true}, nil
+	})
+	h.ExecuteWorkflow(poolflow.Run, state)
+	h.wantSuccess()
+}
+
+func TestAnOutageIsNoPartOfAHealthChecksTimeout(t *testing.T) {
+	h, state := poolHarness(t, 0)
+	state.Policy.Checks = []spec.Check{{Name: "api", Timeout: spec.Duration(time.Minute)}}
+	runs := 0
+	h.mock("RunChecks", func() ([]string, error) {
+		switch runs++; runs {
+		case 1, 3:
+			return []string{"503"}, nil
+		case 2:
+			return nil, errOutage
+		}
+		return []string{""}, nil
+	})
+	drainedAt(h, outage+5*time.Minute, "n1", "n2", "n3")
 	h.ExecuteWorkflow(poolflow.Run, state)
 	h.wantSuccess()
 }

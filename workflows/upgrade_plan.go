@@ -178,7 +178,7 @@ func (u *upgrade) capUpgrades(ctx workflow.Context, stage int) error {
 			u.showWaiting(ctx, wait.What)
 			return nil
 		}
-		if _, err := flow.ChangeCloud(ctx, what, change, showWait); err != nil {
+		if _, err := flow.ChangeCloud(ctx, what, change, showWait, func(...string) {}); err != nil {
 			return err
 		}
 		u.showWaiting(ctx, "")

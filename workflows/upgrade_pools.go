@@ -121,14 +121,17 @@ func lastStatus(ctx workflow.Context, child workflow.ChildWorkflowFuture, status
 		status.Phase = runs.PhaseCancelled
 	case temporal.IsWorkflowExecutionAlreadyStartedError(err):
 		holder := findHolder(ctx, status.PoolRef)
+		isCleanup := status.Phase == runs.PhaseRestoring
 		status.Phase = runs.PhaseFailed
 		status.Message = fmt.Sprintf("upgrade %[1]s has this pool; wait for it, or run poolroll cancel %[1]s", holder)
+		if holder == status.Upgrade && !isCleanup {
+			status.Message = "an earlier run of this upgrade, or its clean-up, is still restoring the pool; run it again when that has ended"
+		}
 	default:
 		status.Phase = runs.PhaseFailed
 		// It may have changed the pool, so a rollback must know of it.
 		status.Started = workflow.GetInfo(ctx).WorkflowStartTime
-		status.Message = "its workflow was stopped from outside, so nothing was restored. " +
-			"The same command carries on from there, and poolroll cleanup restores it"
+		status.Message = runs.StoppedFromOutside
 	}
 	return status
 }

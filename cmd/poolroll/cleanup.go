@@ -17,6 +17,7 @@ import (
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/doctor"
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/rollout"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -45,6 +46,9 @@ func newCleanupCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := checkCleanPoolsExist(command.Context(), file, options, leftovers, scratch); err != nil {
+				return err
+			}
 			if len(leftovers) > 0 || len(scratch) == 0 {
 				view.Leftovers(command.OutOrStdout(), leftovers)
 			}
@@ -62,6 +66,19 @@ func newCleanupCommand() *cobra.Command {
 	addScopeFlags(command, &options)
 	command.Flags().BoolVarP(&confirmed, "yes", "y", false, "go ahead without asking")
 	return command
+}
+
+// checkCleanPoolsExist keeps a mistyped --pool from passing for one that is clean.
+func checkCleanPoolsExist(ctx context.Context, file spec.Upgrade, options runs.Options, leftovers []rollout.Leftovers, scratch []doctor.Leftover) error {
+	options.Pools = lists.Filter(options.Pools, func(name string) bool {
+		return !slices.ContainsFunc(leftovers, func(left rollout.Leftovers) bool { return left.Name == name }) &&
+			!slices.ContainsFunc(scratch, func(left doctor.Leftover) bool { return left.Name == name })
+	})
+	if len(options.Pools) == 0 {
+		return nil
+	}
+	_, err := makePlan(ctx, workflows.UpgradeInput{Upgrade: file, Options: options}, false)
+	return err
 }
 
 func restorePools(command *cobra.Command, file spec.Upgrade, leftovers []rollout.Leftovers) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
+	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 )
 
@@ -49,12 +50,12 @@ func (s session) watch(ctx context.Context, display view.Display, name, runID st
 		switch latest = run.Status; {
 		case ctx.Err() != nil:
 			return false
-		case err == nil && latest.Phase.Ended():
+		case err == nil && run.Over():
 			return true
 		case err == nil && !reflect.DeepEqual(latest, scene.Status):
 			lastChange, scene.Status, scene.Notice = time.Now(), latest, ""
 		case time.Since(lastChange) > patience:
-			lastChange, scene.Notice = time.Now(), s.obstacle(reading, err)
+			lastChange, scene.Notice = time.Now(), s.obstacle(reading, run, err)
 		}
 		if display.ShowsPermits() {
 			if permits, err := s.Permits(reading); err == nil {
@@ -97,14 +98,22 @@ func (s session) poll(ctx context.Context, look func(context.Context) (done bool
 }
 
 // obstacle says why nothing may be happening, if the cause is not in the upgrade.
-func (s session) obstacle(ctx context.Context, readErr error) string {
+func (s session) obstacle(ctx context.Context, run control.Run, readErr error) string {
 	if readErr != nil {
 		return "waiting for Temporal: " + readErr.Error()
 	}
-	if hasWorker, err := s.HasWorker(ctx); err == nil && !hasWorker {
-		return "waiting for a worker; start poolroll worker"
+	if unattended, err := s.Unattended(ctx, run); err == nil && unattended {
+		return "waiting for " + s.missingWorker()
 	}
 	return ""
+}
+
+// missingWorker is what an unattended upgrade waits for.
+func (s session) missingWorker() string {
+	if s.Served() {
+		return "a worker; start poolroll worker"
+	}
+	return "a worker; nothing is carrying it on until you run its command again, or poolroll serve"
 }
 
 func (s session) detached(name string) error {

@@ -91,7 +91,7 @@ func (s session) awaitHPA(command *cobra.Command, name string, met func(control.
 			return true
 		}
 		if time.Since(began) > patience || federated.Deleting {
-			progress.Notice(cmp.Or(s.obstacle(ctx, err), view.HPAObstacles(federated.Status)), time.Now())
+			progress.Notice(cmp.Or(s.obstacle(ctx, control.Run{}, err), view.HPAObstacles(federated.Status)), time.Now())
 		}
 		return false
 	})

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -49,6 +48,28 @@ func (f *runFlags) inSession(command *cobra.Command, use func(session) error) er
 	return err
 }
 
+// startOrRejoin calls decide with an upgrade's latest run, which is the zero Run if it has had none.
+// It calls it again if another command has started a run meanwhile.
+func (f *runFlags) startOrRejoin(command *cobra.Command, s session, name string, decide func(last control.Run) error) error {
+	for {
+		last, err := s.Read(command.Context(), name, "")
+		if err != nil && !errors.Is(err, control.ErrUnknown) {
+			return err
+		}
+		if last.Restoring {
+			fmt.Fprintf(command.OutOrStdout(), "The last run of %s was stopped from outside. Waiting for its pools to be restored.\n", name)
+			_, err = follow(command, s, name, last.ID)
+			if err != nil {
+				return err
+			}
+			continue
+		}
+		if err := decide(last); !errors.Is(err, control.ErrRunning) {
+			return err
+		}
+	}
+}
+
 // start plans a run, and starts it unless there are blockers.
 func (f *runFlags) start(command *cobra.Command, s session, input workflows.UpgradeInput) error {
 	plan, err := makePlan(command.Context(), input, !input.Options.SkipBlockedPools)
@@ -70,25 +91,6 @@ func (f *runFlags) start(command *cobra.Command, s session, input workflows.Upgr
 	}
 	fmt.Fprintf(command.OutOrStdout(), "Started %s.\n", view.Title(input.Name, input.Options.Rollback))
 	return f.join(command, s, input.Name, runID)
-}
-
-// rejoin follows a run that is under way, unless its success would say nothing
-// of some pools that were asked for.
-func (f *runFlags) rejoin(command *cobra.Command, s session, running control.Run, sameFile bool) error {
-	started, err := s.Input(command.Context(), running)
-	if err != nil {
-		return err
-	}
-	name, title := running.Name, view.Title(running.Name, running.Rollback)
-	if !started.Options.Includes(f.options) {
-		return badInput(fmt.Errorf("%s is running for %s only; give the same --cluster and --pool to rejoin it, or wait until it has ended",
-			title, text.JoinNames(slices.Concat(started.Options.Clusters, started.Options.Pools))))
-	}
-	fmt.Fprintf(command.OutOrStdout(), "Rejoining %s.\n", title)
-	if !sameFile || !started.Options.SameFlags(f.options) {
-		fmt.Fprintf(command.OutOrStdout(), "It was started with another file or other flags, and keeps those. To use these, run poolroll cancel %s first.\n", name)
-	}
-	return f.join(command, s, name, running.ID)
 }
 
 // join follows a run to its end, unless it is to be left to itself.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -27,11 +28,26 @@ func newStatusCommand() *cobra.Command {
 					if watch {
 						return outcome(follow(command, s, run.Name, run.ID))
 					}
-					return show(command, format, run.Status, view.Status)
+					status, err := s.withAttendance(command.Context(), run)
+					if err != nil {
+						return err
+					}
+					return show(command, format, status, view.Status)
 				})
 			}
-			statuses, err := readOrNone(command, control.Client.List, []runs.Status{})
-			if err != nil {
+			statuses := []runs.Status{}
+			err := withSession(command, workers.Config{Role: workers.Read}, func(s session) error {
+				latest, err := s.List(command.Context())
+				for _, run := range latest {
+					status, err := s.withAttendance(command.Context(), run)
+					if err != nil {
+						return err
+					}
+					statuses = append(statuses, status)
+				}
+				return err
+			})
+			if err != nil && !errors.Is(err, workers.ErrNoState) {
 				return err
 			}
 			return show(command, format, statuses, view.Statuses)
@@ -41,4 +57,12 @@ func newStatusCommand() *cobra.Command {
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "follow it to its end, and exit as poolroll upgrade would")
 	command.MarkFlagsMutuallyExclusive("watch", "output")
 	return command
+}
+
+// withAttendance returns a run's status, which says so if nothing is carrying the run on.
+func (s session) withAttendance(ctx context.Context, run control.Run) (_ runs.Status, err error) {
+	if run.Unattended, err = s.Unattended(ctx, run); run.Unattended {
+		run.Waiting = s.missingWorker()
+	}
+	return run.Status, err
 }

@@ -6,9 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/permits"
 	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/workers"
 	"github.com/poolroll/poolroll/workflows"
 )
@@ -82,10 +85,32 @@ func orderCommand(name, short, signal, done string) *cobra.Command {
 					return err
 				}
 				fmt.Fprintf(command.OutOrStdout(), "%s upgrade %s.\n", done, run.Name)
-				return nil
+				return checkOrder(command, s, run, signal)
 			})
 		}),
 	}
+}
+
+// checkOrder says what an order that was taken does not bring about.
+func checkOrder(command *cobra.Command, s session, run control.Run, signal string) error {
+	switch signal {
+	case workflows.SignalPause:
+		var unpausable []string
+		for _, pool := range run.Pools {
+			if pool.Strategy == spec.Native && !pool.Started.IsZero() && !pool.Phase.Ended() {
+				unpausable = append(unpausable, pool.String())
+			}
+		}
+		if len(unpausable) > 0 {
+			return exitError{exitFailed, fmt.Errorf("no further pool begins, but the cloud's own roll of %s cannot be paused, and goes on",
+				text.JoinNames(unpausable))}
+		}
+	case workflows.SignalResume:
+		if fleet, err := s.Permits(command.Context()); err == nil && fleet.HaltedBy != "" {
+			fmt.Fprintln(command.OutOrStdout(), "The whole fleet is still paused, so it waits for poolroll resume --all.")
+		}
+	}
+	return nil
 }
 
 func newCancelCommand() *cobra.Command {
@@ -95,25 +120,45 @@ func newCancelCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 		RunE: action(func(command *cobra.Command, args []string) error {
 			// The order goes in before this process starts a worker, so no new node starts.
-			var runID string
-			err := withRun(command, workers.Read, args[0], func(s session, run control.Run) error {
-				if run.Phase.Ended() {
-					fmt.Fprintf(command.OutOrStdout(), "Upgrade %s has already ended: %s.\n", run.Name, run.Phase)
+			var run control.Run
+			err := withRun(command, workers.Read, args[0], func(s session, latest control.Run) error {
+				if run = latest; run.Phase.Ended() {
 					return nil
 				}
-				runID = run.ID
 				return s.Signal(command.Context(), run.Name, workflows.SignalCancel, order())
 			})
-			if err != nil || runID == "" {
+			if err != nil {
 				return err
 			}
+			if run.Over() {
+				fmt.Fprintf(command.OutOrStdout(), "Upgrade %s has already ended: %s.\n", run.Name, run.Phase)
+				view.Unfinished(command.OutOrStdout(), run.Status)
+				return unrestored(run.Status)
+			}
 			return withSession(command, workers.Config{Role: workers.Follow}, func(s session) error {
-				status, err := follow(command, s, args[0], runID)
-				if err == nil && status.Phase == runs.PhaseFailed {
+				status, err := follow(command, s, run.Name, run.ID)
+				switch {
+				case err != nil:
+					return err
+				case status.Phase == runs.PhaseFailed && !run.Restoring:
 					return exitError{status: exitFailed}
 				}
-				return err
+				return unrestored(status)
 			})
 		}),
 	}
+}
+
+// unrestored fails if a run has left a pool neither restored nor parked.
+func unrestored(status runs.Status) error {
+	var pools []string
+	for _, pool := range status.Pools {
+		if pool.Unrestored() {
+			pools = append(pools, pool.String())
+		}
+	}
+	if len(pools) == 0 {
+		return nil
+	}
+	return exitError{exitFailed, fmt.Errorf("not restored: %s; poolroll cleanup does that", text.JoinNames(pools))}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -23,18 +22,17 @@ func newUpgradeCommand() *cobra.Command {
 				return err
 			}
 			return run.inSession(command, func(s session) error {
-				input := workflows.UpgradeInput{Upgrade: file, Options: run.options}
-				last, err := s.Read(command.Context(), file.Name, "")
-				switch {
-				case err != nil && !errors.Is(err, control.ErrUnknown):
-					return err
-				case err != nil || last.Phase.Ended():
-					input.Options.Earlier = last.Origins()
-					return run.start(command, s, input)
-				case last.Rollback:
-					return badInput(fmt.Errorf("upgrade %[1]s is being rolled back; follow that with poolroll rollback %[1]s, or cancel it first", file.Name))
-				}
-				return run.rejoin(command, s, last, last.StartedWith(file))
+				return run.startOrRejoin(command, s, file.Name, func(last control.Run) error {
+					input := workflows.UpgradeInput{Upgrade: file, Options: run.options}
+					switch {
+					case last.ID == "" || last.Phase.Ended():
+						input.Options.Earlier = last.Origins()
+						return run.start(command, s, input)
+					case last.Rollback:
+						return badInput(fmt.Errorf("upgrade %[1]s is being rolled back; follow that with poolroll rollback %[1]s, or cancel it first", file.Name))
+					}
+					return run.rejoin(command, s, last, &file)
+				})
 			})
 		}),
 	}

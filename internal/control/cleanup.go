@@ -10,6 +10,8 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/poolroll/poolroll/internal/lists"
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/workflows"
@@ -22,6 +24,27 @@ const cleanupPools = 100
 // Cleanup restores pools from their tags and marks, and waits until that has ended.
 // More than one Cleanup can take are shared among several, which run side by side.
 func (c Client) Cleanup(ctx context.Context, input workflows.CleanupInput) ([]runs.PoolStatus, error) {
+	var all []runs.PoolStatus
+	// A Cleanup of the same name may be running for other pools. It is then joined, and another follows.
+	for len(input.Pools) > 0 {
+		statuses, err := c.cleanUpOrJoin(ctx, input)
+		if err != nil {
+			return nil, err
+		}
+		if len(statuses) == 0 {
+			return nil, errors.New("the clean-up ended without a word on any pool")
+		}
+		ended := map[string]bool{}
+		for _, status := range statuses {
+			ended[status.ID()] = true
+		}
+		all = append(all, statuses...)
+		input.Pools = lists.Filter(input.Pools, func(pool nodepool.PoolRef) bool { return !ended[pool.ID()] })
+	}
+	return all, nil
+}
+
+func (c Client) cleanUpOrJoin(ctx context.Context, input workflows.CleanupInput) ([]runs.PoolStatus, error) {
 	if err := c.awaitLaterShares(ctx, input.Name); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -13,6 +14,7 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -22,6 +24,11 @@ import (
 
 // ErrUnknown means that no upgrade has had this name.
 var ErrUnknown = errors.New("no such upgrade")
+
+// Unknown is ErrUnknown for a name.
+func Unknown(name string) error {
+	return fmt.Errorf("%w: %q; poolroll status lists them", ErrUnknown, name)
+}
 
 // digestMemo holds a digest of the file and flags that an upgrade was started with.
 const digestMemo = "digest"
@@ -34,7 +41,9 @@ type Client struct {
 }
 
 // New returns a client that is fit to follow a large upgrade: it keeps what it has read of the history.
-func New(temporal client.Client) Client { return Client{Temporal: temporal, results: &poolResults{}} }
+func New(connection client.Client) Client {
+	return Client{Temporal: connection, results: &poolResults{}}
+}
 
 // Run is one run of an upgrade.
 type Run struct {
@@ -42,29 +51,41 @@ type Run struct {
 	// ID is Temporal's run ID.
 	ID     string
 	digest string
+	// Restoring is set if its workflow was stopped from outside, and some of its pools have yet to end.
+	Restoring bool
+	// overdue is set if a task of its workflows has long waited for a worker.
+	overdue bool
 }
 
-// StartedWith reports whether the run has exactly this file and these flags.
-// One that was started by other means is given the benefit of the doubt.
-func (r Run) StartedWith(file spec.Upgrade) bool {
-	digest, err := digestOf(file)
-	return r.digest == "" || err == nil && r.digest == digest
+// Over reports whether nothing more will happen to the run or its pools.
+func (r Run) Over() bool { return r.Phase.Ended() && !r.Restoring }
+
+// StartedWith reports whether the run has exactly this file. Started is the file in its input.
+func (r Run) StartedWith(file, started spec.Upgrade) bool {
+	wanted, err := digestOf(file)
+	actual, startedErr := digestOf(started)
+	return err == nil && startedErr == nil && wanted == cmp.Or(r.digest, actual)
 }
 
-// Start starts an upgrade and returns its run ID. If one of that name is
-// running, that is the run.
+// ErrRunning means that a run of that name is under way, which may be for other pools.
+var ErrRunning = errors.New("it is running already")
+
+// Start starts an upgrade and returns its run ID.
 func (c Client) Start(ctx context.Context, input workflows.UpgradeInput) (string, error) {
 	digest, err := digestOf(input.Upgrade)
 	if err != nil {
 		return "", err
 	}
 	run, err := c.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID:                       workflows.UpgradeID(input.Name),
-		TaskQueue:                workflows.TaskQueue,
-		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
-		Memo:                     map[string]any{digestMemo: digest},
-		StaticSummary:            "Upgrade " + text.Plural(len(input.Clusters), "cluster"),
+		ID:                                       workflows.UpgradeID(input.Name),
+		TaskQueue:                                workflows.TaskQueue,
+		WorkflowExecutionErrorWhenAlreadyStarted: true,
+		Memo:                                     map[string]any{digestMemo: digest},
+		StaticSummary:                            "Upgrade " + text.Plural(len(input.Clusters), "cluster"),
 	}, workflows.UpgradeWorkflow, input)
+	if temporal.IsWorkflowExecutionAlreadyStartedError(err) {
+		err = ErrRunning
+	}
 	if err != nil {
 		return "", fmt.Errorf("start upgrade %s: %w", input.Name, err)
 	}
@@ -92,12 +113,6 @@ func (c Client) Input(ctx context.Context, run Run) (input workflows.UpgradeInpu
 func (c Client) Signal(ctx context.Context, name, signal string, order workflows.Order) error {
 	order.At = time.Now()
 	return c.Temporal.SignalWorkflow(ctx, workflows.UpgradeID(name), "", signal, order)
-}
-
-// HasWorker reports whether any worker has asked for work lately.
-func (c Client) HasWorker(ctx context.Context) (bool, error) {
-	queue, err := c.Temporal.DescribeTaskQueue(ctx, workflows.TaskQueue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
-	return len(queue.GetPollers()) > 0, err
 }
 
 func digestOf(file spec.Upgrade) (string, error) {

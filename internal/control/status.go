@@ -22,7 +22,7 @@ func (c Client) Read(ctx context.Context, name, runID string) (Run, error) {
 		return Run{}, err
 	}
 	if !upgrade.Exists() {
-		return Run{}, fmt.Errorf("%w: %q; poolroll status lists them", ErrUnknown, name)
+		return Run{}, Unknown(name)
 	}
 	info := upgrade.GetWorkflowExecutionInfo()
 	run := Run{
@@ -52,35 +52,52 @@ func (c Client) Read(ctx context.Context, name, runID string) (Run, error) {
 		run.Earlier = input.Options.Earlier
 	}
 	run.Waiting = cmp.Or(retryReason(upgrade), run.Waiting)
-	if !upgrade.Open() && !run.Phase.Ended() {
+	run.overdue = overdue(upgrade)
+	stopped := !upgrade.Open() && !run.Phase.Ended()
+	if stopped {
 		run.Phase = runs.PhaseFailed
 		run.Waiting = ""
 		run.Ended = info.GetCloseTime().AsTime()
 		run.Message = "its workflow was stopped from outside"
 	}
 
-	for i, pool := range run.Pools {
-		if pool.Phase != runs.PhaseRunning {
+	for i, known := range run.Pools {
+		if known.Phase != runs.PhaseRunning {
 			continue
 		}
-		run.Pools[i], err = c.readPool(ctx, pool)
+		pool, err := memos.Describe(ctx, c.Temporal, workflows.PoolID(known.PoolRef), "")
 		if err != nil {
 			return Run{}, err
 		}
+		ours := pool.GetWorkflowExecutionInfo().GetParentExecution().GetRunId() == run.ID
+		if stopped && !ours {
+			// A clean-up or another upgrade has had the pool since. It may have been changed, so a rollback must know of it.
+			run.Pools[i].Phase, run.Pools[i].Started = runs.PhaseFailed, run.Started
+			continue
+		}
+		run.Pools[i], err = c.readPool(ctx, pool, known)
+		if err != nil {
+			return Run{}, err
+		}
+		run.overdue = run.overdue || ours && overdue(pool)
+		run.Restoring = run.Restoring || stopped && pool.Open()
 	}
 	return run, nil
 }
 
 // readPool brings a pool's status up to date from its own workflow and its nodes'.
-func (c Client) readPool(ctx context.Context, known runs.PoolStatus) (runs.PoolStatus, error) {
-	pool, err := memos.Describe(ctx, c.Temporal, workflows.PoolID(known.PoolRef), "")
+func (c Client) readPool(ctx context.Context, pool memos.Workflow, known runs.PoolStatus) (_ runs.PoolStatus, err error) {
 	if !pool.Exists() {
-		return known, err
+		return known, nil
 	}
 	status := known
 	status.Phase = runs.PhasePending
 	if err := memos.Read(pool, memos.Status, &status); err != nil || status.Upgrade != known.Upgrade {
 		return known, err
+	}
+	if !pool.Open() && !status.Phase.Ended() {
+		status.Phase, status.Waiting, status.Nodes, status.Message = runs.PhaseFailed, "", nil, runs.StoppedFromOutside
+		return status, nil
 	}
 	status.Waiting = cmp.Or(retryReason(pool), status.Waiting)
 
@@ -112,7 +129,7 @@ func (c Client) readNode(ctx context.Context, pool nodepool.PoolRef, status runs
 }
 
 // List returns the latest run of every upgrade, the newest first.
-func (c Client) List(ctx context.Context) ([]runs.Status, error) {
+func (c Client) List(ctx context.Context) ([]Run, error) {
 	listed, err := memos.List(ctx, c.Temporal, fmt.Sprintf("WorkflowType = %q", workflows.UpgradeWorkflow))
 	if err != nil {
 		return nil, err
@@ -124,16 +141,16 @@ func (c Client) List(ctx context.Context) ([]runs.Status, error) {
 		}
 	}
 
-	statuses := []runs.Status{}
+	var latest []Run
 	for name := range names {
 		run, err := c.Read(ctx, name, "")
 		if err != nil {
 			return nil, err
 		}
-		statuses = append(statuses, run.Status)
+		latest = append(latest, run)
 	}
-	slices.SortFunc(statuses, func(a, b runs.Status) int { return b.Started.Compare(a.Started) })
-	return statuses, nil
+	slices.SortFunc(latest, func(a, b Run) int { return b.Started.Compare(a.Started) })
+	return latest, nil
 }
 
 // retryReason says why an activity is being retried, which its workflow cannot know.

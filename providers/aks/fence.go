@@ -9,19 +9,25 @@ import (
 	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/providers/internal/guard"
 	"github.com/poolroll/poolroll/providers/internal/lineage"
+	"github.com/poolroll/poolroll/providers/internal/owner"
 	"github.com/poolroll/poolroll/providers/internal/skew"
 )
 
 // Fence changes the record and the settings in one PUT, so neither is ever
 // without the other. A pool with no autoscaler has no limits, so Ceiling needs nothing.
 func (p *provider) Fence(ctx context.Context, group string, request providers.FenceRequest) (providers.Operation, error) {
-	pl, err := p.readIdle(ctx, group)
+	found, err := p.readIdle(ctx, group)
 	if err != nil {
 		return providers.NoOperation, err
 	}
-	next, err := pl.fenced(request.Fence)
+	limits, err := p.ownersLimits(ctx, request.LimitsOf)
+	if err != nil {
+		return providers.NoOperation, err
+	}
+	pl := found.recovered(request.Record)
+	next, err := pl.fenced(request.Fence, limits)
 	// A failure on a pool that is already Unfenced is not ours to mend.
-	if err != nil || reflect.DeepEqual(next, pl.edit()) && (!pl.State.failed() || request.State == nodepool.Unfenced) {
+	if err != nil || reflect.DeepEqual(next, found.edit()) && (!pl.State.failed() || request.State == nodepool.Unfenced) {
 		return providers.NoOperation, err
 	}
 	if pl.fenceState() == nodepool.Delegated && pl.State.failed() && request.State == nodepool.Unfenced {
@@ -43,8 +49,21 @@ func (p *provider) Fence(ctx context.Context, group string, request providers.Fe
 	return op, err
 }
 
-// fenced returns the pool's properties under a fence.
-func (pl *pool) fenced(fence nodepool.Fence) (editable, error) {
+// ownersLimits returns nil if no pool is named.
+func (p *provider) ownersLimits(ctx context.Context, name string) (*nodepool.Scaling, error) {
+	if name == "" {
+		return nil, nil
+	}
+	pl, err := p.readPool(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	r, err := pl.record()
+	return &r.scaling, err
+}
+
+// fenced returns the pool's properties under a fence. Limits, unless nil, are recorded as the owner's.
+func (pl *pool) fenced(fence nodepool.Fence, limits *nodepool.Scaling) (editable, error) {
 	if pl.hasCopiedRecord() {
 		return editable{}, lineage.CopiedRecordError(pl.title())
 	}
@@ -57,6 +76,9 @@ func (pl *pool) fenced(fence nodepool.Fence) (editable, error) {
 	}
 	next := pl.edit()
 	r.Fence = fence
+	if limits != nil {
+		r.scaling = *limits
+	}
 	next.RollSettings = r.rollSettings
 	r.writeTo(next.Tags)
 	switch fence.State {
@@ -64,8 +86,10 @@ func (pl *pool) fenced(fence nodepool.Fence) (editable, error) {
 		next.setScaling(nodepool.Scaling{})
 	case nodepool.Parked:
 		// The System role stays with whichever group has it.
-		limits := nodepool.Scaling{Auto: r.scaling.Auto, Min: min(r.scaling.Min, pl.Count), Max: max(r.scaling.Max, pl.Count)}
-		next.setScaling(limits)
+		next.setScaling(owner.Widened(r.scaling, pl.Count))
+		if r.scaling.Auto && len(next.Tags)+lineageTags < mostTags {
+			next.Tags[tagImposed] = owner.Imposed{next.scaling()}.String()
+		}
 	case nodepool.Unfenced:
 		if r.mode == modeSystem && pl.Count == 0 {
 			return editable{}, providers.Errorf(providers.Refused,

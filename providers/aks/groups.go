@@ -60,7 +60,7 @@ func (pl *pool) group(region string) nodepool.Group {
 		Name: pl.name, Pool: line.Pool, Generation: line.Generation, Scratch: pl.isScratch(),
 		Release: pl.release(), Unsupported: pl.unsupported(), Busy: pl.State.operation(),
 		NameLabel: nameLabel, ImageLabel: imageLabel, Settings: pl.settings(), OwnerSettings: slices.Clone(ownerSettings),
-		NewNodes: pl.nodeTemplate(), Desired: pl.Count, Machines: pl.machines,
+		NewNodes: pl.nodeTemplate(), Desired: pl.Count, Machines: pl.machines, LosesMachines: pl.spot(),
 	}
 	g.SpareLabels = map[string]string{legacyNameLabel: pl.spareName()}
 	if r, err := pl.record(); err != nil {
@@ -69,6 +69,9 @@ func (pl *pool) group(region string) nodepool.Group {
 	} else {
 		g.Fence = r.Fence
 		g.Scaling = r.scaling
+		g.Overruled = r.overruled
+		g.Slipped = r.State == nodepool.Fenced && pl.AutoScaling
+		g.Record = pl.recordCopy(r)
 		if r.mode == modeSystem {
 			// A spare takes the System role only when this pool is down to its last machines.
 			g.SpareLabels[modeLabel] = "user"

@@ -95,7 +95,7 @@ func TestParkedLimitsFitTheMachines(t *testing.T) {
 		"3": {Auto: true, Min: 2, Max: 5},
 		"7": {Auto: true, Min: 2, Max: 7},
 	} {
-		next, err := parsePool(t, "apps", `"count":`+count+`,"tags":{`+heldTags+`}`).fenced(nodepool.Fence{State: nodepool.Parked, Size: 3})
+		next, err := parsePool(t, "apps", `"count":`+count+`,"tags":{`+heldTags+`}`).fenced(nodepool.Fence{State: nodepool.Parked, Size: 3}, nil)
 		if err != nil || next.scaling() != want || next.Mode != modeUser || next.Tags[tagScaling] != "2-5" {
 			t.Errorf("count %s: got %+v, %+v, %v", count, next, next.scaling(), err)
 		}
@@ -110,7 +110,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestACopyOfAFencedPoolIsNotFenced(t *testing.T) {
-	next, err := parsePool(t, "apps", `"count":3`).fenced(nodepool.Fence{State: nodepool.Fenced, Size: 3})
+	next, err := parsePool(t, "apps", `"count":3`).fenced(nodepool.Fence{State: nodepool.Fenced, Size: 3}, nil)
 	must(t, err)
 	for name, want := range map[string]nodepool.FenceState{"apps": nodepool.Fenced, "mine": nodepool.Unfenced} {
 		pl := parsePool(t, name, `"count":3`)

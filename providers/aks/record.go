@@ -10,6 +10,7 @@ import (
 	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/providers/internal/guard"
 	"github.com/poolroll/poolroll/providers/internal/lineage"
+	"github.com/poolroll/poolroll/providers/internal/owner"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 	tagRollSettings = providers.TagPrefix + "owner-upgrade-settings"
 	// tagMinor joins either record on a pool whose owner wrote its version as a minor.
 	tagMinor = providers.TagPrefix + "owner-version"
+	// tagImposed joins a parked record, with the limits that poolroll has set.
+	tagImposed = providers.TagPrefix + "limits"
 
 	// How many tags each needs at the least.
 	lineageTags    = 2
@@ -41,10 +44,12 @@ type record struct {
 	onMinor bool
 	// signature is the value of lineage.TagGroup, if the record has one.
 	signature string
+	// overruled is what the tags say of scaling, if the owner has set other limits since.
+	overruled *nodepool.Scaling
 }
 
 // recordTags hold a record.
-var recordTags = []string{tagState, tagSize, tagMode, tagScaling, tagRollSettings, tagMinor}
+var recordTags = []string{tagState, tagSize, tagMode, tagScaling, tagRollSettings, tagMinor, tagImposed}
 
 // hasCopiedRecord reports whether the pool's tags hold another pool's record. It then counts as Unfenced.
 func (pl *pool) hasCopiedRecord() bool {
@@ -120,7 +125,48 @@ func (pl *pool) record() (record, error) {
 			return damaged(tagScaling, "off or MIN-MAX")
 		}
 	}
-	return r, nil
+	return pl.withOwnersEdits(r), nil
+}
+
+// withOwnersEdits returns a held or parked record with what the owner has set since it was written.
+func (pl *pool) withOwnersEdits(r record) record {
+	imposed := owner.ParseImposed(pl.Tags[tagImposed])
+	switch {
+	case r.State == nodepool.Fenced:
+		imposed = owner.Imposed{{}}
+	case imposed == nil:
+		imposed = owner.GuessParked(r.scaling, pl.scaling(), r.Size)
+	}
+	if latest := imposed.Latest(r.scaling, pl.scaling()); latest != r.scaling {
+		r.overruled = new(r.scaling)
+		r.scaling = latest
+	}
+	// A roll gives the System role only to the groups of a pool that had it.
+	if pl.Mode == modeSystem {
+		r.mode = modeSystem
+	}
+	return r
+}
+
+// recordCopy returns a Group's Record.
+func (pl *pool) recordCopy(r record) string {
+	tags := pl.edit().Tags
+	if r.State == nodepool.Unfenced {
+		r.Fence = nodepool.Fence{State: nodepool.Fenced, Size: pl.Count}
+		r.writeTo(tags)
+	}
+	return owner.Copy(tags, slices.Concat(recordTags, []string{lineage.TagGroup, lineage.TagPool, lineage.TagGeneration})...)
+}
+
+// recovered returns the pool with the copy of its record, if it has lost that.
+func (pl *pool) recovered(copied string) *pool {
+	tags := owner.Recover(pl.Tags, copied, recordTags...)
+	if tags == nil {
+		return pl
+	}
+	whole := *pl
+	whole.Tags = tags
+	return &whole
 }
 
 // writeTo puts the record into tags, or for Unfenced takes it out.

@@ -64,7 +64,7 @@ func expectFaithfulWrites(t *testing.T, original *pool) {
 		t.Errorf("its release is read as %s", before.Release)
 	}
 	put := func(pl *pool, fence nodepool.Fence) *pool {
-		next, err := pl.fenced(fence)
+		next, err := pl.fenced(fence, nil)
 		must(t, err)
 		body, err := next.applyTo(pl.raw)
 		must(t, err)

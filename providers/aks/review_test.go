@@ -84,7 +84,7 @@ func TestRestoringUpgradeSettings(t *testing.T) {
 		for _, step := range []func() (editable, error){
 			func() (editable, error) { return pl.delegated(ours, 3) },
 			func() (editable, error) { return pl.delegated(ours, 3) },
-			func() (editable, error) { return pl.fenced(nodepool.Fence{}) },
+			func() (editable, error) { return pl.fenced(nodepool.Fence{}, nil) },
 		} {
 			next, err := step()
 			must(t, err)

@@ -3,6 +3,7 @@ package eks
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -53,6 +54,7 @@ func (g *group) cloneIdentity() (string, record) {
 	inherited.lineage = g.lineage.Next()
 	inherited.copying = g.name
 	inherited.signature = ""
+	inherited.imposed = append(slices.Clone(g.imposed), limits{0, max(g.limits().max, 1)}.bounds())
 	return g.naming().Name(inherited.lineage), inherited
 }
 

@@ -57,6 +57,7 @@ func (p *provider) restoreDegradedScaling(
 	ctx context.Context, g *group, wanted limits, stillSuspended []string,
 ) (providers.Operation, error) {
 	g.fence.State = nodepool.Parked
+	g.imposed = append(g.presentLimits(), wanted.bounds())
 	if err := p.saveRecord(ctx, g); err != nil {
 		return providers.NoOperation, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/providers/internal/guard"
 	"github.com/poolroll/poolroll/providers/internal/lineage"
+	"github.com/poolroll/poolroll/providers/internal/owner"
 )
 
 const (
@@ -38,6 +39,9 @@ func (p *provider) Fence(ctx context.Context, name string, request providers.Fen
 	}
 	if g.copied {
 		return providers.NoOperation, lineage.CopiedRecordError(g.title())
+	}
+	if err := p.recoverRecord(ctx, g, request.Record); err != nil {
+		return providers.NoOperation, err
 	}
 	if g.managed() && g.ownersUpdateConfig != nil {
 		if operation, err := p.undelegate(ctx, g); err != nil || operation != providers.NoOperation {
@@ -67,19 +71,54 @@ func (p *provider) holdOrPark(ctx context.Context, g *group, request providers.F
 		}
 		g.sign()
 	}
-	owner := g.owner()
-	g.recorded = &owner
-	g.fence = request.Fence
-	if err := p.saveRecord(ctx, g); err != nil || g.asg == nil || g.broken() {
-		return providers.NoOperation, err
-	}
-	if request.State == nodepool.Fenced {
-		if err := p.hold(ctx, g); err != nil {
+	owners := g.owner()
+	if request.LimitsOf != "" {
+		source, err := p.read(ctx, request.LimitsOf)
+		if err != nil {
 			return providers.NoOperation, err
 		}
-		return p.widenLimits(ctx, g, limits{0, max(g.limits().max, g.desired(), request.Ceiling)})
+		owners.limits = source.owner().limits
 	}
-	return p.restoreScaling(ctx, g, limits{min(owner.min, g.desired()), max(owner.max, g.desired())}, parkedProcesses)
+	if owners.discovery == nil {
+		if err := p.eraseTags(ctx, g, tagAutoscaler); err != nil {
+			return providers.NoOperation, err
+		}
+	}
+	moves := g.fence.State != request.State
+	g.recorded = &owners
+	g.fence = request.Fence
+	if g.asg == nil || g.broken() {
+		return providers.NoOperation, p.saveRecord(ctx, g)
+	}
+
+	wanted := limits{0, max(g.limits().max, g.desired(), request.Ceiling)}
+	if request.State == nodepool.Parked {
+		wanted = limits{min(owners.min, g.desired()), max(owners.max, g.desired())}
+	}
+	// The limits go on record before they are set, so that they never pass for an owner's.
+	arrived := owner.Imposed{wanted.bounds()}
+	if moves || !slices.Equal(g.imposed, arrived) || !slices.Equal(g.presentLimits(), arrived) {
+		g.imposed = append(g.presentLimits(), wanted.bounds())
+	}
+	if err := p.saveRecord(ctx, g); err != nil {
+		return providers.NoOperation, err
+	}
+	if operation, err := p.impose(ctx, g, wanted); err != nil || operation != providers.NoOperation || g.degraded() && g.limits() != wanted {
+		return operation, err
+	}
+	g.imposed = arrived
+	return providers.NoOperation, p.saveRecord(ctx, g)
+}
+
+// impose gives a group the settings of the fence that is on its record.
+func (p *provider) impose(ctx context.Context, g *group, wanted limits) (providers.Operation, error) {
+	if g.fence.State == nodepool.Parked {
+		return p.restoreScaling(ctx, g, wanted, parkedProcesses)
+	}
+	if err := p.hold(ctx, g); err != nil {
+		return providers.NoOperation, err
+	}
+	return p.widenLimits(ctx, g, wanted)
 }
 
 // restoreScaling gives a group its limits, and only then its autoscaler, which would use any others.
@@ -117,6 +156,10 @@ func (p *provider) hold(ctx context.Context, g *group) error {
 		return err
 	}
 	if g.discovery() != nil {
+		// Its owner may have added the tag just now.
+		if err := p.saveRecord(ctx, g); err != nil {
+			return err
+		}
 		if err := p.untagASG(ctx, g, discoveryTag); err != nil {
 			return err
 		}
@@ -129,8 +172,8 @@ func (p *provider) resumeAutoscaling(ctx context.Context, g *group, stillSuspend
 	if err := p.copyAttachments(ctx, g); err != nil {
 		return err
 	}
-	if owner := g.owner(); owner.discovery != nil && g.discovery() == nil {
-		if err := p.tagASG(ctx, g, asgTag(*g.asg.AutoScalingGroupName, discoveryTag, owner.discovery, &owner.propagate)); err != nil {
+	if owners := g.owner(); owners.discovery != nil && g.discovery() == nil {
+		if err := p.tagASG(ctx, g, asgTag(*g.asg.AutoScalingGroupName, discoveryTag, owners.discovery, &owners.propagate)); err != nil {
 			return err
 		}
 	}
@@ -139,16 +182,16 @@ func (p *provider) resumeAutoscaling(ctx context.Context, g *group, stillSuspend
 
 func (p *provider) free(ctx context.Context, g *group, revert bool) (providers.Operation, error) {
 	if g.asg != nil && !g.broken() {
-		owner := g.owner()
-		if g.desired() > owner.max {
+		owners := g.owner()
+		if g.desired() > owners.max {
 			return providers.NoOperation, refuse(
 				"will not free group %s: it wants %d machines, and its own maximum of %d would make Auto Scaling remove some without a drain",
-				g.name, g.desired(), owner.max)
+				g.name, g.desired(), owners.max)
 		}
 		if err := p.restoreVersion(ctx, g, revert); err != nil {
 			return providers.NoOperation, err
 		}
-		if operation, err := p.restoreScaling(ctx, g, owner.limits, nil); err != nil || operation != providers.NoOperation {
+		if operation, err := p.restoreScaling(ctx, g, owners.limits, nil); err != nil || operation != providers.NoOperation {
 			return operation, err
 		}
 	}

@@ -128,7 +128,13 @@ func (p *provider) describeBriefly(ctx context.Context, g *group) (nodepool.Grou
 		Name: g.name, Pool: g.lineage.Pool, Generation: g.lineage.Generation, Scratch: g.scratch != "", Fence: g.fence,
 		InPlace: !g.managed(), Unsupported: g.unsupported(), DamagedRecord: g.damage != nil, Busy: g.busy(), Desired: g.desired(),
 		Scaling: nodepool.Scaling{Auto: owner.discovery != nil, Min: owner.min, Max: owner.max}, OwnerSettings: editableSettings(),
-		AutoscalerInCluster: true,
+		AutoscalerInCluster: true, Rebalances: !slices.Contains(owner.suspended, processRebalance), Slipped: g.slipped,
+	}
+	if g.damage == nil && !g.copied {
+		described.Record = g.recordCopy()
+	}
+	if g.overruled != nil {
+		described.Overruled = &nodepool.Scaling{Auto: described.Scaling.Auto, Min: g.overruled.min, Max: g.overruled.max}
 	}
 	if g.managed() {
 		described.NameLabel = "eks.amazonaws.com/nodegroup"

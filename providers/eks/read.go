@@ -32,11 +32,18 @@ type group struct {
 	record
 	// damage says why the record cannot be read, if it cannot. No change is then made to the group.
 	damage error
+	// overruled is what the tags say of the owner's limits, if the owner has set others since.
+	overruled *limits
+	// slipped is set if a held group has lost the fence's limits.
+	slipped bool
+	// written are the tags that have been set since the group was read.
+	written map[string]string
 }
 
 func newGroup(name string, nodegroup *ekstypes.Nodegroup, asg *astypes.AutoScalingGroup) *group {
-	g := &group{name: name, nodegroup: nodegroup, asg: asg}
+	g := &group{name: name, nodegroup: nodegroup, asg: asg, written: map[string]string{}}
 	g.record, g.damage = parseRecord(name, g.naming(), g.tags())
+	g.takeOwnersEdits()
 	return g
 }
 

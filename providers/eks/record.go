@@ -13,6 +13,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/providers/internal/lineage"
+	"github.com/poolroll/poolroll/providers/internal/owner"
 )
 
 // The tags that poolroll writes: on a managed node group itself, so that a
@@ -42,6 +43,7 @@ const (
 	fenceFormat        = "state=%s size=%d"
 	ownerFormat        = "min=%d max=%d suspended=%s propagate=%t"
 	templateFormat     = "version=%s number=%d"
+	imposedField       = " limits="
 	addedField         = " added="
 	updateConfigFormat = "count=%d percent=%d strategy=%s"
 	noProcesses        = "none"
@@ -53,6 +55,8 @@ type record struct {
 	fence   nodepool.Fence
 	// recorded is nil unless the group is held or parked.
 	recorded *ownerSettings
+	// imposed are the limits that poolroll may have left on it. They are one, once it is wholly held or parked.
+	imposed owner.Imposed
 	// template is the owner's choice of version, once poolroll has moved the group off it.
 	template templateChoice
 	// added is the version that the roll gave that template, which nothing else tells from an owner's.
@@ -113,6 +117,8 @@ func parseRecord(name string, naming lineage.Naming, tags map[string]string) (re
 		r.copying = tags[tagCopying]
 	}
 	scan(tagFence, fenceFormat, &r.fence.State, &r.fence.Size)
+	_, imposed, _ := strings.Cut(tags[tagFence], imposedField)
+	r.imposed = owner.ParseImposed(imposed)
 	if has(tagTemplate) {
 		scan(tagTemplate, templateFormat, &r.template.version, &r.template.number)
 		if alias := "$" + r.template.version; alias == versionLatest || alias == versionDefault {
@@ -123,16 +129,16 @@ func parseRecord(name string, naming lineage.Naming, tags map[string]string) (re
 		}
 	}
 	if has(tagOwner) {
-		var owner ownerSettings
+		var owners ownerSettings
 		var suspended string
-		scan(tagOwner, ownerFormat, &owner.min, &owner.max, &suspended, &owner.propagate)
+		scan(tagOwner, ownerFormat, &owners.min, &owners.max, &suspended, &owners.propagate)
 		if suspended != noProcesses {
-			owner.suspended = strings.Split(suspended, "+")
+			owners.suspended = strings.Split(suspended, "+")
 		}
 		if value, found := tags[tagAutoscaler]; found {
-			owner.discovery = &value
+			owners.discovery = &value
 		}
-		r.recorded = &owner
+		r.recorded = &owners
 	}
 	if has(tagUpdateConfig) {
 		var owners updateConfig
@@ -157,11 +163,14 @@ func (r record) encode() map[string]string {
 	tags := r.lineage.Tags()
 	if r.fence.State != nodepool.Unfenced {
 		tags[tagFence] = fmt.Sprintf(fenceFormat, r.fence.State, r.fence.Size)
+		if r.imposed != nil {
+			tags[tagFence] += imposedField + r.imposed.String()
+		}
 	}
-	if owner := r.recorded; owner != nil {
-		tags[tagOwner] = fmt.Sprintf(ownerFormat, owner.min, owner.max, cmp.Or(strings.Join(owner.suspended, "+"), noProcesses), owner.propagate)
-		if owner.discovery != nil {
-			tags[tagAutoscaler] = *owner.discovery
+	if owners := r.recorded; owners != nil {
+		tags[tagOwner] = fmt.Sprintf(ownerFormat, owners.min, owners.max, cmp.Or(strings.Join(owners.suspended, "+"), noProcesses), owners.propagate)
+		if owners.discovery != nil {
+			tags[tagAutoscaler] = *owners.discovery
 		}
 	}
 	if r.template.number != 0 {
@@ -206,12 +215,16 @@ func (g *group) owner() ownerSettings {
 	if g.recorded != nil {
 		return *g.recorded
 	}
-	owner := ownerSettings{limits: g.limits(), suspended: among(g.suspended(), touchedProcesses)}
+	return g.liveSettings()
+}
+
+func (g *group) liveSettings() ownerSettings {
+	live := ownerSettings{limits: g.limits(), suspended: among(g.suspended(), touchedProcesses)}
 	if tag := g.discovery(); tag != nil {
-		owner.discovery = new(aws.ToString(tag.Value))
-		owner.propagate = aws.ToBool(tag.PropagateAtLaunch)
+		live.discovery = new(aws.ToString(tag.Value))
+		live.propagate = aws.ToBool(tag.PropagateAtLaunch)
 	}
-	return owner
+	return live
 }
 
 func (g *group) discovery() *astypes.TagDescription {

@@ -10,22 +10,33 @@ import (
 	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
 )
 
-// saveRecord writes, in one call, the tags in which g.record differs from what was read.
+// saveRecord writes, in one call, the tags in which g.record differs from what was read or last written.
 func (p *provider) saveRecord(ctx context.Context, g *group) error {
 	changed := g.encode()
 	present := g.tags()
 	maps.DeleteFunc(changed, func(key, value string) bool {
-		old, found := present[key]
+		old, found := g.written[key]
+		if !found {
+			old, found = present[key]
+		}
 		return found && old == value
 	})
 	if len(changed) == 0 {
 		return nil
 	}
+	if err := p.tag(ctx, g, changed); err != nil {
+		return err
+	}
+	maps.Copy(g.written, changed)
+	return nil
+}
+
+func (p *provider) tag(ctx context.Context, g *group, tags map[string]string) error {
 	if g.managed() {
-		_, err := p.eks.TagResource(ctx, &awseks.TagResourceInput{ResourceArn: g.nodegroup.NodegroupArn, Tags: changed})
+		_, err := p.eks.TagResource(ctx, &awseks.TagResourceInput{ResourceArn: g.nodegroup.NodegroupArn, Tags: tags})
 		return classify(err, "tag node group %s", g.name)
 	}
-	return p.tagASG(ctx, g, unpropagated(g.name, changed)...)
+	return p.tagASG(ctx, g, unpropagated(g.name, tags)...)
 }
 
 func (p *provider) eraseTags(ctx context.Context, g *group, keys ...string) error {

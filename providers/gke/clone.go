@@ -32,6 +32,7 @@ func (p *provider) Clone(ctx context.Context, group string, toward spec.Release)
 			return providers.NoOperation, err
 		}
 	}
+	held.imposed = nil
 	line := lineageOf(original).Next()
 	name := naming.Name(line)
 	clone := findPool(now.cluster, name)

@@ -2,6 +2,7 @@ package gke
 
 import (
 	"encoding/json"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -97,10 +98,10 @@ func TestSettingsHoldOnlyADigestOfMetadata(t *testing.T) {
 }
 
 func TestARecordFitsALabelAndReadsBack(t *testing.T) {
-	want := record{nodepool.Fence{State: nodepool.Parked, Size: 130000}, limits{allZones, 130000, 130000, containerpb.NodePoolAutoscaling_ANY}, false, surge{}, ""}
+	want := record{Fence: nodepool.Fence{State: nodepool.Parked, Size: 130000}, limits: limits{allZones, 130000, 130000, containerpb.NodePoolAutoscaling_ANY}}
 	cluster := &containerpb.Cluster{ResourceLabels: map[string]string{recordPrefix + "apps": want.String(), recordPrefix + "edited": "held"}}
 	got, err := recordOf(cluster, &containerpb.NodePool{Name: "apps"})
-	if err != nil || got != want || len(want.String()) > 63 || len(recordPrefix)+naming.MaxLength > 63 {
+	if err != nil || !reflect.DeepEqual(got, want) || len(want.String()) > 63 || len(recordPrefix)+naming.MaxLength > 63 {
 		t.Errorf("%s reads as %v, %v", want, got, err)
 	}
 	if _, err := recordOf(cluster, &containerpb.NodePool{Name: "edited"}); err == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/providers/internal/guard"
 	"github.com/poolroll/poolroll/providers/internal/lineage"
+	"github.com/poolroll/poolroll/providers/internal/owner"
 )
 
 // Fence has no use for the request's Ceiling: a pool that does not autoscale has
@@ -18,71 +19,112 @@ func (p *provider) Fence(ctx context.Context, group string, request providers.Fe
 	if err != nil {
 		return providers.NoOperation, err
 	}
-	owner, err := recordOf(now.cluster, pool)
+	kept, err := recoveredRecordOf(now.cluster, pool, request.Record)
 	if err != nil {
 		return providers.NoOperation, err
 	}
-	if err := guard.Fence(title(group), owner.State, request.State, unsupported(now.cluster, pool)); err != nil {
+	if err := guard.Fence(title(group), kept.State, request.State, unsupported(now.cluster, pool)); err != nil {
 		return providers.NoOperation, err
 	}
-	if owner.State == nodepool.Delegated {
-		if operation, err := p.undelegate(ctx, pool, owner); err != nil || operation != providers.NoOperation {
+	if source := findPool(now.cluster, request.LimitsOf); source != nil {
+		theirs, err := recordOf(now.cluster, source)
+		if err != nil {
+			return providers.NoOperation, err
+		}
+		kept.limits = theirs.limits
+	}
+	if kept.State == nodepool.Delegated {
+		if operation, err := p.undelegate(ctx, pool, kept); err != nil || operation != providers.NoOperation {
 			return operation, err
 		}
 	}
-	if request.State == nodepool.Unfenced {
-		return p.free(ctx, now.cluster, pool, owner)
+	switch request.State {
+	case nodepool.Unfenced:
+		return p.free(ctx, now.cluster, pool, kept)
+	case nodepool.Parked:
+		return p.park(ctx, now.cluster, pool, kept, request.Size)
 	}
-	if owner.Fence != request.Fence {
-		owner.Fence = request.Fence
-		return p.writeRecord(ctx, now.cluster, group, owner)
+	// Until the autoscaler is off, the limits that it has must not pass for new ones.
+	if actual := limitsOf(pool); kept.State != nodepool.Fenced || request.LimitsOf != "" || kept.overruled != nil {
+		kept.imposed = nil
+		if actual.scope != fixedSize && !kept.limits.admits(actual) {
+			kept.imposed = owner.Imposed{actual.bounds()}
+		}
 	}
-	if request.State == nodepool.Fenced {
-		return p.hold(ctx, now, pool, owner)
+	kept.Fence = request.Fence
+	if operation, err := p.writeRecord(ctx, now.cluster, group, kept); err != nil || operation != providers.NoOperation {
+		return operation, err
 	}
+	return p.hold(ctx, now, pool, kept)
+}
+
+// park records which limits it has set last, so that a record without them is of a pool on its way.
+func (p *provider) park(
+	ctx context.Context, cluster *containerpb.Cluster, pool *containerpb.NodePool, kept record, size int,
+) (providers.Operation, error) {
 	zones, err := p.zoneGroups(ctx, pool)
 	if err != nil {
 		return providers.NoOperation, err
 	}
-	widened := owner
-	widened.limits = owner.limits.widenedFor(zones)
-	if operation, err := p.restore(ctx, pool, widened); err != nil || operation != providers.NoOperation {
+	kept.Fence = nodepool.Fence{State: nodepool.Parked, Size: size}
+	widened := kept
+	widened.limits = kept.limits.widenedFor(zones)
+	if widened.restoredOn(pool) {
+		// The upgrade settings are the owner's again, and may change before the next run.
+		kept.blueGreen = ""
+		kept.imposed = owner.Imposed{widened.limits.bounds()}
+		return p.writeRecord(ctx, cluster, pool.GetName(), kept)
+	}
+	kept.imposed = nil
+	if operation, err := p.writeRecord(ctx, cluster, pool.GetName(), kept); err != nil || operation != providers.NoOperation {
 		return operation, err
 	}
-	// The upgrade settings are the owner's again, and may change before the next run.
-	owner.blueGreen = ""
-	return p.writeRecord(ctx, now.cluster, group, owner)
+	return p.restore(ctx, pool, widened)
 }
 
-func (p *provider) hold(ctx context.Context, now snapshot, pool *containerpb.NodePool, owner record) (providers.Operation, error) {
+func (p *provider) hold(ctx context.Context, now snapshot, pool *containerpb.NodePool, kept record) (providers.Operation, error) {
 	switch {
 	case isBlueGreen(pool):
-		return p.suspendBlueGreen(ctx, now.cluster, pool, owner)
+		return p.suspendBlueGreen(ctx, now.cluster, pool, kept)
 	case pool.GetAutoscaling().GetEnabled():
 		return p.setAutoscaling(ctx, pool, limits{scope: fixedSize})
-	case owner.autoUpgrade && pool.GetManagement().GetAutoUpgrade():
+	case kept.autoUpgrade && pool.GetManagement().GetAutoUpgrade():
 		return p.setAutoUpgrade(ctx, pool, false)
 	}
 	return p.matchTaints(ctx, now, pool)
 }
 
 // restore turns on again what hold turned off, and nothing else.
-func (p *provider) restore(ctx context.Context, pool *containerpb.NodePool, owner record) (providers.Operation, error) {
+func (p *provider) restore(ctx context.Context, pool *containerpb.NodePool, kept record) (providers.Operation, error) {
 	switch {
-	case owner.limits.scope != fixedSize && !owner.limits.admits(limitsOf(pool)):
-		return p.setAutoscaling(ctx, pool, owner.limits)
-	case owner.autoUpgrade && !pool.GetManagement().GetAutoUpgrade():
+	case kept.owesLimits(pool):
+		return p.setAutoscaling(ctx, pool, kept.limits)
+	case kept.owesAutoUpgrade(pool):
 		return p.setAutoUpgrade(ctx, pool, true)
-	case owner.blueGreen != "" && heldSurge.setOn(pool):
-		return p.resumeBlueGreen(ctx, pool, owner.blueGreen)
+	case kept.owesBlueGreen(pool):
+		return p.resumeBlueGreen(ctx, pool, kept.blueGreen)
 	}
 	return providers.NoOperation, nil
 }
 
+func (r record) restoredOn(pool *containerpb.NodePool) bool {
+	return !r.owesLimits(pool) && !r.owesAutoUpgrade(pool) && !r.owesBlueGreen(pool)
+}
+
+func (r record) owesLimits(pool *containerpb.NodePool) bool { return !r.limits.admits(limitsOf(pool)) }
+
+func (r record) owesAutoUpgrade(pool *containerpb.NodePool) bool {
+	return r.autoUpgrade && !pool.GetManagement().GetAutoUpgrade()
+}
+
+func (r record) owesBlueGreen(pool *containerpb.NodePool) bool {
+	return r.blueGreen != "" && heldSurge.setOn(pool)
+}
+
 func (p *provider) free(
-	ctx context.Context, cluster *containerpb.Cluster, pool *containerpb.NodePool, owner record,
+	ctx context.Context, cluster *containerpb.Cluster, pool *containerpb.NodePool, kept record,
 ) (providers.Operation, error) {
-	if operation, err := p.restore(ctx, pool, owner); err != nil || operation != providers.NoOperation {
+	if operation, err := p.restore(ctx, pool, kept); err != nil || operation != providers.NoOperation {
 		return operation, err
 	}
 	// A record comes before its clone and goes after its pool, so a run that was

@@ -95,6 +95,11 @@ func (s snapshot) group(pool *containerpb.NodePool) (nodepool.Group, error) {
 	} else {
 		group.Fence = owner.Fence
 		group.Scaling = owner.limits.scaling(len(group.Zones))
+		group.Slipped = owner.slipped(pool)
+		group.Record = owner.copyFor(pool.GetName())
+		if owner.overruled != nil {
+			group.Overruled = new(owner.overruled.scaling(len(group.Zones)))
+		}
 	}
 	return group, nil
 }

@@ -23,7 +23,7 @@ func (p *provider) Roll(ctx context.Context, group string, request providers.Rol
 	if err != nil {
 		return providers.NoOperation, err
 	}
-	owner, err := recordOf(now.cluster, pool)
+	owner, err := recoveredRecordOf(now.cluster, pool, request.Record)
 	if err != nil {
 		return providers.NoOperation, err
 	}
@@ -73,7 +73,9 @@ func (p *provider) delegate(
 	if owner.State == nodepool.Unfenced {
 		owner.Fence = nodepool.Fence{State: nodepool.Delegated, Size: request.Size}
 		owner.surge = surgeOf(pool)
-		return p.writeRecord(ctx, cluster, pool.GetName(), owner)
+	}
+	if operation, err := p.writeRecord(ctx, cluster, pool.GetName(), owner); err != nil || operation != providers.NoOperation {
+		return operation, err
 	}
 	return p.setSurge(ctx, pool, surgeFor(request.Settings, request.Size, len(pool.GetLocations())))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/providers/internal/guard"
+	"github.com/poolroll/poolroll/providers/internal/owner"
 )
 
 // A fence's record is a label of the cluster. Editing a pool's own resource
@@ -20,6 +21,7 @@ import (
 const (
 	recordPrefix    = providers.TagPrefix + "fence-"
 	blueGreenPrefix = providers.TagPrefix + "bluegreen-"
+	imposedPrefix   = providers.TagPrefix + "limits-"
 
 	// maxLabels is how many resource labels a cluster or a pool may have.
 	maxLabels = 64
@@ -37,6 +39,14 @@ type record struct {
 	surge surge
 	// blueGreen is set if the pool upgrades that way when it is not held. It has a label of its own.
 	blueGreen blueGreen
+	// imposed are the limits that poolroll has set, once a pool is wholly parked. They have a label of their own.
+	imposed owner.Imposed
+	// overruled is what the label says of limits, if the owner has set others since.
+	overruled *limits
+}
+
+func recordKeys(pool string) []string {
+	return []string{recordPrefix + pool, blueGreenPrefix + pool, imposedPrefix + pool}
 }
 
 // limitScope says what an autoscaler's limits count.
@@ -112,8 +122,20 @@ var (
 // recordOf returns a pool's record. For an Unfenced pool it is the one that a fence
 // would write: the settings as they stand.
 func recordOf(cluster *containerpb.Cluster, pool *containerpb.NodePool) (record, error) {
+	return recordAmong(cluster.GetResourceLabels(), cluster, pool)
+}
+
+// recoveredRecordOf is recordOf for a pool that may have lost its record, of which this is a copy.
+func recoveredRecordOf(cluster *containerpb.Cluster, pool *containerpb.NodePool, copied string) (record, error) {
+	if labels := owner.Recover(cluster.GetResourceLabels(), copied, recordPrefix+pool.GetName()); labels != nil {
+		return recordAmong(labels, cluster, pool)
+	}
+	return recordOf(cluster, pool)
+}
+
+func recordAmong(labels map[string]string, cluster *containerpb.Cluster, pool *containerpb.NodePool) (record, error) {
 	key := recordPrefix + pool.GetName()
-	value, fenced := cluster.GetResourceLabels()[key]
+	value, fenced := labels[key]
 	live := record{limits: limitsOf(pool), autoUpgrade: pool.GetManagement().GetAutoUpgrade() && !onChannel(cluster)}
 	if !fenced {
 		return live, nil
@@ -138,8 +160,9 @@ func recordOf(cluster *containerpb.Cluster, pool *containerpb.NodePool) (record,
 		Fence:       nodepool.Fence{State: nodepool.FenceState(fields[1]), Size: number(2)},
 		limits:      limits{limitScope(fields[3]), number(4), number(5), containerpb.NodePoolAutoscaling_LocationPolicy(number(6))},
 		autoUpgrade: fields[7] == "true",
-		blueGreen:   blueGreen(cluster.GetResourceLabels()[blueGreenPrefix+pool.GetName()]),
-	}, nil
+		blueGreen:   blueGreen(labels[blueGreenPrefix+pool.GetName()]),
+		imposed:     owner.ParseImposed(labels[imposedPrefix+pool.GetName()]),
+	}.withOwnersEdits(live), nil
 }
 
 // onChannel reports a release channel, which forbids turning auto-upgrade off.
@@ -155,14 +178,24 @@ func requireFenced(cluster *containerpb.Cluster, pool *containerpb.NodePool) (re
 	return held, guard.Fenced(title(pool.GetName()), held.State)
 }
 
-func (p *provider) writeRecord(ctx context.Context, cluster *containerpb.Cluster, pool string, r record) (providers.Operation, error) {
-	labels := map[string]string{}
-	maps.Copy(labels, cluster.GetResourceLabels())
+func (r record) writeTo(labels map[string]string, pool string) {
+	for _, key := range recordKeys(pool) {
+		delete(labels, key)
+	}
 	labels[recordPrefix+pool] = r.String()
-	delete(labels, blueGreenPrefix+pool)
 	if r.blueGreen != "" {
 		labels[blueGreenPrefix+pool] = string(r.blueGreen)
 	}
+	// This one can be done without, and must leave room for a spare's two.
+	if r.imposed != nil && len(labels)+2 < maxLabels {
+		labels[imposedPrefix+pool] = r.imposed.String()
+	}
+}
+
+func (p *provider) writeRecord(ctx context.Context, cluster *containerpb.Cluster, pool string, r record) (providers.Operation, error) {
+	labels := map[string]string{}
+	maps.Copy(labels, cluster.GetResourceLabels())
+	r.writeTo(labels, pool)
 	if len(labels) > maxLabels {
 		return providers.NoOperation, providers.Errorf(providers.Refused,
 			"cluster %s has all the %d labels that GKE allows: remove some, for the records of node pool %s and its spare",
@@ -174,8 +207,9 @@ func (p *provider) writeRecord(ctx context.Context, cluster *containerpb.Cluster
 func (p *provider) dropRecords(ctx context.Context, cluster *containerpb.Cluster, pools ...string) (providers.Operation, error) {
 	labels := maps.Clone(cluster.GetResourceLabels())
 	for _, pool := range pools {
-		delete(labels, recordPrefix+pool)
-		delete(labels, blueGreenPrefix+pool)
+		for _, key := range recordKeys(pool) {
+			delete(labels, key)
+		}
 	}
 	return p.setLabels(ctx, cluster, labels)
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,6 +26,7 @@ func Dial(ctx context.Context, config *rest.Config) (API, error) {
 	config.WarningHandler = rest.NoWarnings{}
 	// The default of five calls a second would pace a wide roll.
 	config.QPS, config.Burst = 200, 400
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return guardedTransport{next} })
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return API{}, err

@@ -19,6 +19,9 @@ import (
 // retryDelay paces the refusals whose end no watch would show.
 const retryDelay = time.Second
 
+// evictionLimit outlasts the 30 seconds that an admission webhook may take.
+const evictionLimit = 35 * time.Second
+
 // Refusal is why an eviction did not happen. The zero value means that it did,
 // or that the pod was gone.
 type Refusal struct {
@@ -36,6 +39,12 @@ func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) (Refusal, error) {
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	}
+	if err := ctx.Err(); err != nil {
+		return Refusal{}, err
+	}
+	// The API server charges the budget before it deletes the pod. A call that is cut off in between blocks the budget for two minutes.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), evictionLimit)
+	defer cancel()
 	// Left alone, client-go would sit out ten Retry-Afters inside this call.
 	err := c.client.PolicyV1().RESTClient().Post().AbsPath("/api/v1").
 		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
@@ -58,8 +67,9 @@ func refusalOf(err error) (Refusal, error) {
 
 	_, answered := errors.AsType[*apierrors.StatusError](err)
 	seconds, hinted := apierrors.SuggestsClientDelay(err)
+	_, guarded := errors.AsType[GuardError](err)
 	switch {
-	case signin.Lapsed(err):
+	case guarded || signin.Lapsed(err):
 		return Refusal{}, fmt.Errorf("evict: %w", err)
 	case !answered:
 		return Refusal{Why: "could not be evicted: " + err.Error(), RetryAfter: retryDelay}, nil

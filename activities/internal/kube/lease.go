@@ -14,12 +14,15 @@ import (
 const (
 	poolAnnotation   = "poolroll.io/pool"
 	holderAnnotation = "poolroll.io/holder"
+	folderAnnotation = "poolroll.io/folder"
 )
 
 // Holder is who has a pool's Lease.
 type Holder struct {
 	// Installation is empty if nobody has.
 	Installation string
+	// Folder tells copies of a state folder apart. It is empty with external servers, and in the first release's Leases.
+	Folder string
 	// Description is for a person.
 	Description string
 	Renewed     time.Time
@@ -58,6 +61,7 @@ func holderOf(lease *coordinationv1.Lease) Holder {
 	}
 	return Holder{
 		Installation: *spec.HolderIdentity,
+		Folder:       lease.Annotations[folderAnnotation],
 		Description:  lease.Annotations[holderAnnotation],
 		Renewed:      spec.RenewTime.Time,
 		Duration:     time.Duration(*spec.LeaseDurationSeconds) * time.Second,
@@ -67,6 +71,7 @@ func holderOf(lease *coordinationv1.Lease) Holder {
 // Take makes the Lease a holder's.
 func (l Lease) Take(ctx context.Context, holder Holder) (err error) {
 	metav1.SetMetaDataAnnotation(&l.object.ObjectMeta, holderAnnotation, holder.Description)
+	metav1.SetMetaDataAnnotation(&l.object.ObjectMeta, folderAnnotation, holder.Folder)
 	l.object.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity:       &holder.Installation,
 		RenewTime:            new(metav1.NewMicroTime(holder.Renewed)),

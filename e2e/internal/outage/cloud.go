@@ -17,6 +17,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -29,7 +30,7 @@ type CloudConfig struct {
 	APIServer string
 	// OnChange is called when the cloud has answered a call that changes something.
 	// The caller gets the answer only once it returns, and not at all after a Cut.
-	OnChange func()
+	OnChange func(removesMachines bool)
 }
 
 // Cloud stands in front of a cloud's emulator. Since poolroll learns the API
@@ -42,6 +43,8 @@ type Cloud struct {
 
 	config  CloudConfig
 	breaker breaker
+	expiry  breaker
+	revoked atomic.Bool
 	server  *httptest.Server
 	proxy   httputil.ReverseProxy
 }
@@ -89,10 +92,20 @@ func (c *Cloud) Cut(calls int) <-chan struct{} {
 	return mended
 }
 
+// Mend ends every cut and expiry that has calls left.
+func (c *Cloud) Mend() {
+	for _, tripped := range []*breaker{&c.breaker, &c.expiry, &c.APIServer.breaker} {
+		tripped.reset()
+	}
+}
+
 func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil || c.breaker.fails() {
 		panic(http.ErrAbortHandler)
+	}
+	if c.refuses(w, r) {
+		return
 	}
 	// Azure's sign-in names the endpoint that the token is for.
 	body = bytes.ReplaceAll(body, []byte(url.QueryEscape(c.URL)), []byte(url.QueryEscape(c.config.URL)))
@@ -102,7 +115,7 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 	proxy := c.proxy
 	if changes(r, body) {
 		proxy.ModifyResponse = func(reply *http.Response) error {
-			c.config.OnChange()
+			c.config.OnChange(removal.MatchString(r.URL.Path+string(awsAction.Find(body))) && reply.StatusCode < http.StatusBadRequest)
 			return c.readdress(reply)
 		}
 	}
@@ -111,6 +124,7 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 
 var (
 	awsAction = regexp.MustCompile(`\bAction=\w+`)
+	removal   = regexp.MustCompile(`deleteMachines|deleteInstances|TerminateInstanceInAutoScalingGroup`)
 	// readByPost knows the reads and sign-ins that are no GET.
 	readByPost = regexp.MustCompile(`(?i)[/.=](describe|list|get|token)`)
 	// aksKubeconfig finds the kubeconfig in AKS's answer.

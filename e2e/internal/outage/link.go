@@ -31,6 +31,15 @@ func (b *breaker) trip(callers int) <-chan struct{} {
 	return b.mended
 }
 
+func (b *breaker) reset() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.toFail > 0 {
+		b.toFail = 0
+		close(b.mended)
+	}
+}
+
 func (b *breaker) fails() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

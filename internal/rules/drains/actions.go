@@ -32,6 +32,8 @@ type Actions struct {
 	Abandoned []clusterstate.DrainBlocker
 	// Deadlock says how the drain waits for its own end, if it does.
 	Deadlock string
+	// Charged is set if a pod's budget is spent on an eviction that took no pod. Kubernetes ends that by itself.
+	Charged bool
 	// Grace is the longest that one of the node's pods may take to stop.
 	Grace time.Duration
 }
@@ -48,6 +50,7 @@ type Eviction struct {
 
 // add takes in a pod's fate. The pod blocks the drain for as long as it is there.
 func (a *Actions) add(o occupant, decided fate) {
+	a.Charged = a.Charged || slices.ContainsFunc(o.budgets, o.chargedInVain)
 	switch decided.class {
 	case keepForData:
 		return

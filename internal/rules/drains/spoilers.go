@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -52,6 +53,19 @@ func becauseOfEviction(budget *policyv1.PodDisruptionBudget) string {
 	}
 	names := text.JoinNames(slices.Sorted(maps.Keys(budget.Status.DisruptedPods)))
 	return ", because Kubernetes still counts an eviction of " + names + ", which it does for up to two minutes"
+}
+
+// An eviction takes a moment to reach its pod. The budget's controller drops the charge after two minutes, if it runs.
+const chargeTakes, chargeLasts = 2 * time.Second, 3 * time.Minute
+
+// chargedInVain reports whether a budget allows nothing, and still counts an eviction that should have ended.
+func (o occupant) chargedInVain(budget *policyv1.PodDisruptionBudget) bool {
+	for _, charged := range budget.Status.DisruptedPods {
+		if age := o.now.Sub(charged.Time); budget.Status.DisruptionsAllowed == 0 && age > chargeTakes && age < chargeLasts {
+			return true
+		}
+	}
+	return false
 }
 
 // spoilers returns the evictions of those unready pods that fail on old nodes whose turn has not come.

@@ -305,6 +305,26 @@ func TestADrainDoesNotWaitForAPodWhoseZoneIsOwedAMachine(t *testing.T) {
 	r.expect(t, d, 0, "evict web-0")
 }
 
+func TestTheLastOldNodeOfAZoneGoesThoughItsPodWaitsForTheZonesNextMachine(t *testing.T) {
+	for levels, waits := range map[bool]bool{true: false, false: true} {
+		r := &rolling{rulestest.NewScenario(1, "b"), rulestest.RollStart}
+		r.AddNode("new0", "a", rulestest.NewRelease)
+		r.AddNode("new1", "a", rulestest.NewRelease)
+		r.Mark(clusterstate.Draining, "n0")
+		r.Mark(clusterstate.Shielded, "new0", "new1")
+		disk := r.AddDisk("disk", corev1.LabelTopologyZone, "b")
+		pod := r.AddReplicas("StatefulSet", "db", "n0")[0]
+		disk(pod)
+		d := r.drainOf("n0")
+		d.Window = drains.Window{Size: 2, Surge: 1, Spread: map[string]int{"a": 1, "b": 1}, Levels: levels}
+		r.expect(t, d, 0, "evict db-0")
+		r.replace(pod, "db-0", "", disk, rulestest.LeftPending)
+		if holds := d.NextActions(r.Snapshot(), r.now.Add(time.Second)).Holds; (len(holds) > 0) != waits {
+			t.Errorf("where levelling is %t, it waits for %v", levels, holds)
+		}
+	}
+}
+
 func TestAReplacementIsFoundThoughTheWatchShowedItsPodForTooLong(t *testing.T) {
 	r := newRolling()
 	pods := r.AddReplicas("Deployment", "web", "n0", "n1", "n1", "n2", "n2", "new0")
@@ -325,4 +345,9 @@ func TestAWaitNamesAnEvictionThatTheBudgetStillCounts(t *testing.T) {
 	r.addBudget("zk", 2, 2, 3).Status.DisruptedPods = map[string]metav1.Time{"zk-2": metav1.NewTime(r.now)}
 	r.expect(t, r.drainOf("n0"), 0, "wait: is held by budget shop/zk (2 healthy, 2 needed), "+
 		"because Kubernetes still counts an eviction of zk-2, which it does for up to two minutes")
+	for age, want := range map[time.Duration]bool{0: false, time.Minute: true, time.Hour: false} {
+		if got := r.drainOf("n0").NextActions(r.Snapshot(), r.now.Add(age)).Charged; got != want {
+			t.Errorf("after %s, whether the drain's clock stands still is %t", age, got)
+		}
+	}
 }

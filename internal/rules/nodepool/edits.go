@@ -47,7 +47,7 @@ func (g Group) ChangedSince(before map[string]string) []string {
 func (p Pool) Edits(known GroupSettings) []string {
 	var edits []string
 	for _, group := range p.Groups() {
-		if group.Fence.State != Fenced {
+		if group.Fence.State != Fenced || group.RecordLost {
 			edits = append(edits, "poolroll's tags were taken off "+group.Name)
 		}
 		before := known[group.Name]

@@ -105,11 +105,8 @@ func (g Goal) settledIn(group Group, pool Pool, members []Member) bool {
 	unsettled := func(m Member) bool {
 		return m.Group != group.Name || m.Leaving || m.Node == nil || !g.Target.Admits(m.Runs)
 	}
-	wanted := 0
-	for _, g := range pool.Groups() {
-		wanted += g.Desired
-	}
-	return len(members) >= pool.Size() && len(members) == wanted && !slices.ContainsFunc(members, unsettled)
+	sized := len(members) == pool.Size() || len(members) > pool.Size() && !pool.Lowered
+	return sized && len(members) == pool.Desired() && !slices.ContainsFunc(members, unsettled)
 }
 
 // Unsettled says which machines keep a pool from being finished.

@@ -33,10 +33,23 @@ type Group struct {
 	Busy string `json:"busy,omitempty"`
 	// Scaling is the owner's own setting, also while a fence overrides it.
 	Scaling Scaling `json:"scaling"`
+	// Overruled is what the record says of Scaling, if the owner has set other limits since.
+	Overruled *Scaling `json:"overruled,omitempty"`
+	// Slipped is set on a Fenced group whose owner has undone a part of the fence.
+	Slipped bool `json:"slipped,omitempty"`
+	// LosesMachines is set if the cloud may lower Desired by itself, as AKS does when it evicts a spot machine.
+	LosesMachines bool `json:"losesMachines,omitempty"`
+	// Rebalances is set if the cloud evens out the zones of the free group, by removing machines without a drain.
+	Rebalances bool `json:"rebalances,omitempty"`
 	// AutoscalerInCluster is set if the autoscaler is not the cloud's but a workload, which may not exist whatever Scaling says.
 	AutoscalerInCluster bool `json:"autoscalerInCluster,omitempty"`
 	// Fence is what poolroll has recorded on the group.
 	Fence Fence `json:"fence,omitzero"`
+	// Record is all that poolroll has recorded on the group, in a form that only its provider reads.
+	// For an Unfenced group it is what a fence would record.
+	Record string `json:"record,omitempty"`
+	// RecordLost is set if the group has no record any more, and Fence and Scaling come from the pool's ledger.
+	RecordLost bool `json:"recordLost,omitempty"`
 	// Zones are where the group may put machines, spelt as in Machine.Zone.
 	Zones []string `json:"zones,omitempty"`
 	// SizedByZone is set if a resize can say which zones get the machines. Elsewhere the cloud picks the emptiest.

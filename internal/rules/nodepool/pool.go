@@ -26,6 +26,19 @@ type Pool struct {
 	Original Group
 	// Spare is nil unless a roll is under way or parked.
 	Spare *Group
+	// Earlier is the release that the roll under way found, if that is known.
+	Earlier spec.Release
+	// Resized is set if somebody else has had a word on the size, which the groups' records do not have yet.
+	Resized *Resize
+	// Lowered is set if somebody else has lowered the size in this roll. Only then are new machines beyond it given up.
+	Lowered bool
+}
+
+// Resize is the size that follows from somebody else's change.
+type Resize struct {
+	Size int `json:"size"`
+	// Why says what was changed, and what follows.
+	Why string `json:"why"`
 }
 
 // Names lists the pools that these groups make up.
@@ -102,6 +115,9 @@ func (p Pool) Group(name string) Group {
 // Size is the pool's true size: the recorded one while a roll is under way or
 // parked, since the groups then hold surge machines too.
 func (p Pool) Size() int {
+	if p.Resized != nil {
+		return p.Resized.Size
+	}
 	size := 0
 	for _, group := range p.Groups() {
 		if state := group.Fence.State; state == Fenced || state == Parked {
@@ -110,6 +126,14 @@ func (p Pool) Size() int {
 		size += group.Desired
 	}
 	return size
+}
+
+// Desired is how many machines the groups aim for.
+func (p Pool) Desired() (machines int) {
+	for _, group := range p.Groups() {
+		machines += group.Desired
+	}
+	return machines
 }
 
 // Touched reports whether a run has left anything of poolroll's on the pool.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
+	"github.com/poolroll/poolroll/internal/rules/ledger"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -147,8 +148,8 @@ func (r *reviewer) reviewPool() {
 			"the cloud is busy, and the roll would wait for it: "+busy, "let that operation end, and plan again")
 	}
 	if state := r.Pool.Original.Fence.State; state == nodepool.Fenced || state == nodepool.Parked {
-		r.add(runs.Warning, spec.CodePoolParked, pool,
-			fmt.Sprintf("a roll is under way or stopped part-way, with %s for a size of %d", text.Plural(len(r.members), "machine"), r.Plan.Size),
+		stands := fmt.Sprintf("a roll is under way or stopped part-way, with %s for a size of %d", text.Plural(len(r.members), "machine"), r.Plan.Size)
+		r.add(runs.Warning, spec.CodePoolParked, pool, text.JoinAllClauses(append([]string{stands}, ledger.OwnersChanges(r.Pool)...)),
 			"none needed: the upgrade carries on from there")
 	}
 	if len(r.workloads) > 0 {

@@ -117,6 +117,8 @@ func FindLeftovers(ref nodepool.PoolRef, pool nodepool.Pool, cluster *clustersta
 	switch {
 	case pool.Spare != nil && len(pool.Spare.Machines) > 0 || machines > pool.Size():
 		add("leave the pool parked with %s, since its pods need them, and let it autoscale", text.Plural(machines, "machine"))
+	case pool.Spare == nil && machines >= pool.Size() && Lopsided(pool.Original):
+		add("leave the pool parked, since its zones are uneven and rebalancing would remove a machine without a drain")
 	case pool.Spare != nil:
 		add("delete the empty spare %s", pool.Spare.Name)
 		fallthrough

@@ -13,11 +13,11 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 )
 
-// Growth raises the size for real demand.
+// Growth raises the size for real demand, or takes in an owner's change of the pool's size or limits.
 type Growth struct {
 	Size   int            `json:"size"`
 	Spread map[string]int `json:"spread,omitempty"`
-	// For names the Pending pods.
+	// For names the Pending pods. It is empty for an owner's change.
 	For string `json:"for"`
 }
 

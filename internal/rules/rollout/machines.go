@@ -131,6 +131,14 @@ func (c *classified) addUnlisted(inFlight nodepool.InFlightNode, node *corev1.No
 	c.lingering = append(c.lingering, withFinalizers(node))
 }
 
+// giveUp has a new machine wait for its turn, as an old one does.
+func (c *classified) giveUp(extra nodepool.Member) {
+	isExtra := func(m nodepool.Member) bool { return m.ID == extra.ID }
+	c.fresh = slices.DeleteFunc(c.fresh, isExtra)
+	c.counted = slices.DeleteFunc(c.counted, isExtra)
+	c.waiting = append(c.waiting, extra)
+}
+
 func (c *classified) await(m nodepool.Member, what string) {
 	c.pending = append(c.pending, Pending{Key: m.ID, What: what})
 }

@@ -27,7 +27,7 @@ type queue struct {
 	canary bool
 	// room is nil if pods may wait for a machine to come.
 	room *clusterstate.Room
-	// owed are the zones whose pods may wait for a machine all the same.
+	// owed are the zones whose pods may wait for a machine all the same, while other replicas serve.
 	owed map[string]bool
 	// passedOver says why nodes were passed over.
 	passedOver []string
@@ -241,10 +241,21 @@ func (q *queue) addLoad(c *candidate) {
 // placeZoneBound takes room for a node's zone-bound pods on the other nodes, and
 // returns those that find none.
 func (q *queue) placeZoneBound(m nodepool.Member) []*corev1.Pod {
-	if q.room == nil || q.owed[m.Zone] {
+	if q.room == nil {
 		return nil
 	}
-	return q.room.Vacate(m.Node, q.zoneBoundOn(m.Node))
+	pods := q.zoneBoundOn(m.Node)
+	if q.owed[m.Zone] {
+		pods = lists.Filter(pods, q.servesAlone)
+	}
+	return q.room.Vacate(m.Node, pods)
+}
+
+// servesAlone reports whether a pod's workload would be down for as long as its node's pods have no place.
+func (q *queue) servesAlone(pod *corev1.Pod) bool {
+	return !slices.ContainsFunc(clusterstate.SiblingsOf(q.cluster, pod), func(sibling *corev1.Pod) bool {
+		return clusterstate.PodReady(sibling) && sibling.Spec.NodeName != pod.Spec.NodeName
+	})
 }
 
 // reserve keeps what room there is for the zone-bound pods of a node in flight.

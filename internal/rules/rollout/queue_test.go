@@ -112,8 +112,12 @@ func TestAShiftLaunchesPastItsSizeToReachAZone(t *testing.T) {
 		t.Errorf("before that machine has come it asks for %+v", resize)
 	}
 	shift.Surge, group.Desired = 1, 3
+	if verdict := e.NextActions(shift); verdict.Resize != nil || len(verdict.Start) > 0 || len(verdict.Lags) != 1 {
+		t.Errorf("with its surge used up it should only say what it lacks, but: %+v", verdict)
+	}
+	e.AddPod("db", "db-1", e.Nodes[1].Name, rulestest.OwnedBy("StatefulSet", "db"))
 	if verdict := e.NextActions(shift); verdict.Resize != nil || len(verdict.Start) != 1 {
-		t.Errorf("with its surge used up, only the old node's going can bring a machine to its zone, but: %+v", verdict)
+		t.Errorf("with another replica to serve, only the old node's going can bring a machine to its zone, but: %+v", verdict)
 	}
 }
 
@@ -122,6 +126,7 @@ func TestANodeStaysWhoseZoneMayNeverGetAnotherMachine(t *testing.T) {
 	e.AddPod("db", "db-0", "n1", rulestest.OwnedBy("StatefulSet", "db"), e.AddDisk("db", corev1.LabelTopologyZone, "b"))
 	shift, group := e.Surge("a", "c"), &e.Pool.Original
 	shift.Surged, shift.Surge, e.Nodes, group.Machines, group.Desired = true, 1, e.Nodes[1:], group.Machines[1:], 3
+	e.AddPod("db", "db-1", e.Nodes[1].Name, rulestest.OwnedBy("StatefulSet", "db"))
 	if verdict := e.NextActions(shift); verdict.Resize != nil || len(verdict.Start) > 0 || len(verdict.Lags) != 1 {
 		t.Errorf("two machines in three zones are even without zone b, so it should only say what it lacks, but: %+v", verdict)
 	}

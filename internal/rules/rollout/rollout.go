@@ -89,9 +89,11 @@ func (r Rollout) NextActions(pool nodepool.Pool, cluster *clusterstate.Snapshot)
 func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clusterstate.Snapshot) Actions {
 	machines := r.classifyMachines(pool, cluster)
 	r.evenOut(pool.Group(r.To), &machines)
+	r.trim(pool, &machines)
 	actions := r.progress(pool, machines)
-	if machines.unsure {
-		// No count can be trusted until the cloud has shown what becomes of them.
+	actions.Grow = r.ownersChange(pool)
+	if machines.unsure || actions.Grow != nil {
+		// No count can be trusted until the cloud has shown what becomes of them, and the pool is ours alone again.
 		actions.Surged = r.Surged
 		return actions
 	}

@@ -168,10 +168,19 @@ func (r Rollout) evenOut(group nodepool.Group, machines *classified) {
 	if slices.ContainsFunc(group.Zones, func(zone string) bool { return fresh[zone] > fresh[extra.Zone] }) {
 		return
 	}
-	isExtra := func(m nodepool.Member) bool { return m.ID == extra.ID }
-	machines.fresh = slices.DeleteFunc(machines.fresh, isExtra)
-	machines.counted = slices.DeleteFunc(machines.counted, isExtra)
-	machines.waiting = append(machines.waiting, extra)
+	machines.giveUp(extra)
+}
+
+// Lopsided reports whether a group's rebalancing would destroy a machine, even once the launches that it is owed have come.
+func Lopsided(group nodepool.Group) bool {
+	counts, staying := map[string]int{}, 0
+	for _, m := range group.Machines {
+		if !m.Leaving {
+			counts[m.Zone]++
+			staying++
+		}
+	}
+	return group.Rebalances && uneven(group.Zones, levelZones(counts, group.Zones, max(staying, group.Desired)))
 }
 
 func uneven(zones []string, counts map[string]int) bool {

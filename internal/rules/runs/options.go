@@ -68,6 +68,20 @@ func (s Status) Origins() []Origin {
 	return slices.Concat(s.Earlier, lists.Filter(begun, func(origin Origin) bool { return recorded[origin.ID] != origin }))
 }
 
+// Unchanged names the pools that an upgrade found up to date, and that no earlier run on record has changed.
+func (s Status) Unchanged() (pools []string) {
+	changed := map[string]bool{}
+	for _, origin := range s.Earlier {
+		changed[origin.ID] = true
+	}
+	for _, pool := range s.Pools {
+		if pool.Phase == PhaseUpToDate && !changed[pool.ID()] {
+			pools = append(pools, pool.String())
+		}
+	}
+	return pools
+}
+
 // Includes reports whether a run with these options takes in all that the other's would.
 func (o Options) Includes(other Options) bool {
 	includes := func(ours, theirs []string) bool {

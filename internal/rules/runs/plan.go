@@ -38,6 +38,8 @@ type PoolPlan struct {
 	Surge int `json:"surge"`
 	// Moves is how many times a pod is moved. It is 0 where the cloud decides.
 	Moves int `json:"movesPerPod"`
+	// Found is how an earlier run has left the pool, if it stopped part-way.
+	Found nodepool.FenceState `json:"found,omitempty"`
 	// UpToDate is set if there is nothing to do.
 	UpToDate bool `json:"upToDate"`
 	// Estimate is roughly how long the roll takes.
@@ -53,6 +55,7 @@ func NewPoolPlan(ref nodepool.PoolRef, pool nodepool.Pool, members []nodepool.Me
 		From:      startingPoint(pool, members, to),
 		To:        to,
 		Size:      pool.Size(),
+		Found:     pool.Original.Fence.State,
 		Outdated:  goal.Outdated(pool, members),
 		Exchanges: goal.Remaining(pool, members),
 		UpToDate:  goal.UpToDate(pool, members),
@@ -67,10 +70,34 @@ func NewPoolPlan(ref nodepool.PoolRef, pool nodepool.Pool, members []nodepool.Me
 	return plan
 }
 
+// LeftOutBy says which of a plan's pools and clusters are not known to be at their target, or among those on their way there.
+func (p Plan) LeftOutBy(underWay []PoolStatus) (left []string) {
+	targets := map[string]spec.Release{}
+	for _, pool := range underWay {
+		if !pool.FallsShort() {
+			targets[pool.ID()] = pool.To
+		}
+	}
+	for _, pool := range p.Pools {
+		if to, covered := targets[pool.ID()]; !pool.UpToDate && (!covered || !pool.To.Admits(to)) {
+			left = append(left, pool.String()+" is not at its target")
+		}
+	}
+	for _, finding := range p.Findings {
+		if finding.Code == spec.CodeUnreachable {
+			left = append(left, "cluster "+finding.Cluster+" cannot be read")
+		}
+	}
+	return left
+}
+
 // startingPoint is the original group's release, unless that is the target
-// already and some of the pool's nodes are not.
+// already, and the pool's ledger or some of its nodes show another.
 func startingPoint(pool nodepool.Pool, members []nodepool.Member, to spec.Release) spec.Release {
 	from := pool.Original.Release
+	if to.Admits(from) && pool.Earlier != (spec.Release{}) && !to.Admits(pool.Earlier) {
+		return pool.Earlier
+	}
 	i := slices.IndexFunc(members, func(m nodepool.Member) bool { return m.Node != nil && nodepool.IsOutdated(m, to) })
 	if i < 0 || !to.Admits(from) {
 		return from

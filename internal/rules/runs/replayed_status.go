@@ -16,7 +16,7 @@ func (p Phase) Ended() bool {
 func (p PoolPlan) Status(upgrade string) PoolStatus {
 	status := PoolStatus{
 		PoolRef: p.PoolRef, Upgrade: upgrade, Phase: PhasePending, Strategy: p.Settings.Strategy,
-		From: p.From, To: p.To, Size: p.Size, Total: p.Exchanges, Stage: p.Stage, Estimate: p.Estimate,
+		From: p.From, To: p.To, Size: p.Size, Total: p.Exchanges, Stage: p.Stage, Estimate: p.Estimate, Found: p.Found,
 	}
 	if p.UpToDate {
 		status.Phase = PhaseUpToDate

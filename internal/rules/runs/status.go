@@ -1,6 +1,8 @@
 package runs
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
@@ -28,6 +30,10 @@ const (
 	PhaseSkipped Phase = "skipped"
 )
 
+// StoppedFromOutside is the message of a pool whose workflow was terminated.
+const StoppedFromOutside = "its workflow was stopped from outside, so nothing was restored. " +
+	"The same command carries on from there, and poolroll cleanup restores it"
+
 // Status is an upgrade's progress or result.
 type Status struct {
 	Name  string `json:"name"`
@@ -39,6 +45,8 @@ type Status struct {
 	Waiting string `json:"waiting,omitempty"`
 	// AwaitsApproval is set while Stage waits for a person.
 	AwaitsApproval bool `json:"awaitsApproval,omitempty"`
+	// Unattended is set by poolroll status if no worker is carrying the upgrade on.
+	Unattended bool `json:"unattended,omitempty"`
 	// Message says why it failed.
 	Message string       `json:"message,omitempty"`
 	Started time.Time    `json:"started,omitzero"`
@@ -95,8 +103,10 @@ type PoolStatus struct {
 	Total int `json:"total"`
 	// Nodes are the nodes in flight.
 	Nodes []NodeStatus `json:"nodes,omitempty"`
-	// Parked is set if the run stopped with pods on extra machines.
+	// Parked is set if the run stopped where the pool could not be handed back, as with pods on extra machines.
 	Parked bool `json:"parked,omitempty"`
+	// Found is as in the pool's plan.
+	Found nodepool.FenceState `json:"found,omitempty"`
 	// Blocked is set if blockers kept the pool from starting.
 	Blocked bool `json:"blocked,omitempty"`
 	// Forced are the pods that were deleted at a drain's timeout, and Quarantined the
@@ -109,6 +119,32 @@ type PoolStatus struct {
 	Notes   []string  `json:"notes,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
+}
+
+// These begin the sentences of a pool's message that say that it was not restored.
+const (
+	RestoreFailed = "The pool could not be restored"
+	LeftToAnother = "The pool is left to its new holder"
+)
+
+// Unrestored reports whether a pool has ended neither restored nor parked. It goes
+// by the message, which every release has written.
+func (p PoolStatus) Unrestored() bool {
+	stillHeld := p.Started.IsZero() && p.Found == nodepool.Fenced
+	return stillHeld || p.Message == StoppedFromOutside || strings.Contains(p.Message, RestoreFailed) || strings.Contains(p.Message, LeftToAnother)
+}
+
+// SettingsStay begins the note of a native roll whose cloud would take any change as the order to resume it.
+const SettingsStay = "its upgrade settings stay poolroll's until the roll is finished: "
+
+// KeepsOurSettings reports whether a pool has that note.
+func (p PoolStatus) KeepsOurSettings() bool {
+	return slices.ContainsFunc(p.Notes, func(note string) bool { return strings.HasPrefix(note, SettingsStay) })
+}
+
+// FallsShort reports whether a pool has ended, or is ending, short of its target.
+func (p PoolStatus) FallsShort() bool {
+	return p.Phase == PhaseRestoring || p.Phase.Ended() && p.Phase != PhaseSucceeded && p.Phase != PhaseUpToDate
 }
 
 // NodeStep is a line of a node's runbook.

@@ -27,6 +27,10 @@ const (
 	// Well: a success leaves every workload with as many Ready pods as it had, none with
 	// several replicas loses its last Ready pod, and a second run does no more harm.
 	Well Promise = 9
+	// Truthful: a pool that is called restored has its size.
+	Truthful Promise = 10
+	// Owned: the size that an owner set in mid-run is the one that the pool ends with.
+	Owned Promise = 11
 )
 
 // Violation is one breach of a promise.
@@ -50,6 +54,10 @@ type Expect struct {
 	// Stopped is set for a run that leaves the nodes at Version, though it does not succeed.
 	// Pods may then still be on their way.
 	Stopped bool
+	// SaysRestored is set for a stopped run that says that the pool is restored.
+	SaysRestored bool
+	// OwnersSize, unless 0, is what the pool's owner set during the run. The bounds then allow for both sizes.
+	OwnersSize int
 	// Nodes picks one pool's nodes, its spare's included. Nil picks all.
 	Nodes func(*corev1.Node) bool
 	// Expendable picks pods that may go without an eviction: those that the file
@@ -106,26 +114,33 @@ func (e Expect) applyWithinBounds(now *cluster, change Change, name string) []Vi
 }
 
 func (e Expect) checkCeiling(now *cluster, object string) []Violation {
-	if nodes := len(now.nodes); nodes > e.Size+e.MaxSurge {
+	if nodes := len(now.nodes); nodes > max(e.Size, e.OwnersSize)+e.MaxSurge {
 		return []Violation{{Bounded, object, fmt.Sprintf("%d nodes, above size %d + maxSurge %d", nodes, e.Size, e.MaxSurge)}}
 	}
 	return nil
 }
 
 func (e Expect) checkFloor(now *cluster, object string) []Violation {
-	if serving := now.serving(); serving < e.Size-e.MaxUnavailable {
+	if serving := now.serving(); serving < min(e.Size, cmp.Or(e.OwnersSize, e.Size))-e.MaxUnavailable {
 		return []Violation{{Bounded, object, fmt.Sprintf("%d serving, below size %d - maxUnavailable %d", serving, e.Size, e.MaxUnavailable)}}
 	}
 	return nil
 }
 
 func (e Expect) checkSuccess(end *cluster) []Violation {
-	if e.Version == "" {
-		return nil
-	}
 	var found []Violation
-	if len(end.nodes) != e.Size {
-		found = append(found, Violation{Restored, "pool", fmt.Sprintf("ends with %d nodes, not %d", len(end.nodes), e.Size)})
+	promise, size := Restored, cmp.Or(e.OwnersSize, e.Size)
+	switch {
+	case e.OwnersSize != 0:
+		promise = Owned
+	case e.SaysRestored:
+		promise = Truthful
+	}
+	if len(end.nodes) != size && (e.Version != "" || e.SaysRestored) {
+		found = append(found, Violation{promise, "pool", fmt.Sprintf("ends with %d nodes, not %d", len(end.nodes), size)})
+	}
+	if e.Version == "" {
+		return found
 	}
 	for name, node := range end.nodes {
 		if version := node.Status.NodeInfo.KubeletVersion; !isAtVersion(version, e.Version) {

@@ -174,6 +174,13 @@ func TestTheEndOfASuccessfulRun(t *testing.T) {
 		`promise 6: node b: ends at "v1.36.3-eks-1a2b", not 1.3`)
 }
 
+func TestWhatARunSaysOfItsEndAndWhatAnOwnerSet(t *testing.T) {
+	record := audit.Record{Start: objects{node("a", newVersion)}, Changes: changes{put(node("b", newVersion))}}
+	wantViolations(t, record.Check(audit.Expect{Size: 1, MaxSurge: 1, SaysRestored: true}), "promise 10: pool: ends with 2 nodes, not 1")
+	wantViolations(t, record.Check(audit.Expect{Size: 1, OwnersSize: 2, Version: "1.36"}))
+	wantViolations(t, record.Check(audit.Expect{Size: 2, OwnersSize: 1, MaxUnavailable: 1, Version: "1.36"}), "promise 11: pool: ends with 2 nodes, not 1")
+}
+
 func TestOtherPoolsAreLeftOut(t *testing.T) {
 	record := audit.Record{
 		Start:   objects{node("a", newVersion), node("x", oldVersion), node("y", oldVersion), pod("w1", "x"), budget(intstr.FromInt(1), 1)},

@@ -30,7 +30,10 @@ type CloudWait struct {
 
 // ChangeCloud sees one change through, and returns it as it was made in the end. It
 // calls waiting whenever a pass does not finish it, and gives up if that returns an error.
-func ChangeCloud(ctx workflow.Context, what string, change activities.Change, waiting func(CloudWait) error) (activities.Change, error) {
+// It hands note what a pass has to say of an owner's changes.
+func ChangeCloud(
+	ctx workflow.Context, what string, change activities.Change, waiting func(CloudWait) error, note func(...string),
+) (activities.Change, error) {
 	began := workflow.Now(ctx)
 	clocks := cloudClocks{unobstructed: began, advanced: began}
 	for {
@@ -42,6 +45,7 @@ func ChangeCloud(ctx workflow.Context, what string, change activities.Change, wa
 			}
 			return change, fmt.Errorf("could not %s: %s", what, Reason(err))
 		}
+		note(pass.Notes...)
 		if pass.Done {
 			return pass.Change, nil
 		}
@@ -54,8 +58,12 @@ func ChangeCloud(ctx workflow.Context, what string, change activities.Change, wa
 			return change, err
 		}
 		poll := max(pass.RetryAfter, CloudPoll(workflow.Now(ctx).Sub(began), wait.Idle))
+		due := workflow.Now(ctx).Add(poll)
 		if err := Sleep(ctx, poll, "Waiting for "+wait.What); err != nil {
 			return change, err
+		}
+		if now := workflow.Now(ctx); now.Sub(due) > StallTime && Since(ctx, WorkingTime) {
+			clocks = cloudClocks{unobstructed: now, advanced: now}
 		}
 	}
 }

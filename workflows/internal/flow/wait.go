@@ -36,5 +36,10 @@ const StallTime = 2 * time.Minute
 // Stalled reports whether nothing could be done for most of the time since began,
 // as when a sign-in has lapsed. A limit on patience with the cloud then starts again.
 func Stalled(ctx workflow.Context, began time.Time) bool {
-	return workflow.Now(ctx).Sub(began) > StallTime && Since(ctx, "patience-after-stall")
+	return StalledFor(ctx, workflow.Now(ctx).Sub(began))
+}
+
+// StalledFor is Stalled for a time that has been measured.
+func StalledFor(ctx workflow.Context, took time.Duration) bool {
+	return took > StallTime && Since(ctx, "patience-after-stall")
 }

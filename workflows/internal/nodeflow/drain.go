@@ -66,11 +66,16 @@ func (n *node) drain(ctx workflow.Context) error {
 func (n *node) drainPass(ctx workflow.Context, within time.Duration) (activities.DrainResult, error) {
 	request := activities.DrainRequest{Pool: n.Pool, Drain: n.Drain, Within: min(within, n.Deadline.Sub(workflow.Now(ctx)))}
 	var pass activities.DrainResult
+	asked := workflow.Now(ctx)
 	if err := workflow.ExecuteActivity(flow.Step(ctx, "Drain "+n.name), acts.Drain, request).Get(ctx, &pass); err != nil {
 		return pass, err
 	}
 	n.Drain = pass.Drain
-	n.Deadline = n.Deadline.Add(pass.Lost)
+	lost := pass.Lost
+	if pass.Worked != nil {
+		lost = workflow.Now(ctx).Sub(asked) - *pass.Worked
+	}
+	n.Deadline = n.Deadline.Add(lost)
 	return pass, nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
@@ -31,6 +32,8 @@ type cloudRoll struct {
 	*CloudRollState
 	// asked is set once this run has asked for the roll.
 	asked bool
+	// sizeFound is the pool's before this run's roll.
+	sizeFound int
 	// ended is when the cloud's roll was first seen done, with the pool still unsettled.
 	ended time.Time
 }
@@ -98,9 +101,9 @@ func (s *cloudRoll) advance(ctx workflow.Context, now activities.Inspection) err
 	case now.Outdated > 0:
 		return fmt.Errorf("the cloud reports its roll done, but %s", now.Unsettled)
 	}
-	s.ended = cmp.Or(s.ended, workflow.Now(ctx))
+	s.ended = cmp.Or(s.ended, s.report.clock.Now(ctx))
 	s.report.setWaiting("the pool to settle: " + now.Unsettled)
-	if timeout := s.job.Settings.ProvisionTimeout; workflow.Now(ctx).Sub(s.ended) > timeout.Std() {
+	if timeout := s.job.Settings.ProvisionTimeout; s.report.clock.Now(ctx).Sub(s.ended) > timeout.Std() {
 		return fmt.Errorf("%s after the cloud's roll ended, %s", timeout, now.Unsettled)
 	}
 	return nil
@@ -110,6 +113,7 @@ func (s *cloudRoll) start(ctx workflow.Context, now activities.Inspection) {
 	group := now.Groups[0].Name
 	request := activities.RollRequest{Release: s.reader.Goal.Target, Settings: s.job.Settings, Size: now.Size, Again: s.asked}
 	s.asked = true
+	s.sizeFound = cmp.Or(s.sizeFound, now.Size)
 	s.ended = time.Time{}
 	s.writer.start(ctx, func(ctx workflow.Context) error {
 		if err := s.writer.roll(ctx, group, request); err != nil {
@@ -136,13 +140,13 @@ func (s *cloudRoll) readProgress(ctx workflow.Context, retargeted string) (activ
 	// In a stall, the roll may not even have been asked for.
 	stalled := workflow.Now(ctx).Sub(asked) > flow.StallTime
 	if s.Progressed.IsZero() || status.Done > doneBefore || stalled {
-		s.Progressed = workflow.Now(ctx)
+		s.Progressed = s.report.clock.Now(ctx)
 	}
 	return now, nil
 }
 
 func (s *cloudRoll) idle(ctx workflow.Context) time.Duration {
-	return workflow.Now(ctx).Sub(s.Progressed)
+	return s.report.clock.Now(ctx).Sub(s.Progressed)
 }
 
 // nodeLimit is the cloud's own limit, on top of all that the file allows one node.
@@ -170,13 +174,14 @@ func (s *cloudRoll) restore(ctx workflow.Context, upgraded bool) (string, error)
 	}
 	if err != nil {
 		// AKS takes any update of a pool as the order to resume its roll.
-		s.report.note("its upgrade settings stay poolroll's until the roll is finished: " + flow.Reason(err))
+		s.report.note(runs.SettingsStay + flow.Reason(err))
 	}
 	if now.Next.Kind == nodepool.StepFinish && err == nil {
 		return allAtTarget, nil
 	}
-	return fmt.Sprintf("The cloud's roll has ended with %s still to go, and may have left cordons and extra machines of its own. "+
-		"The same command carries on from there", text.Plural(now.Outdated, "node")), nil
+	stands := fmt.Sprintf("The cloud's roll has ended with %s still to go, and may have left cordons and extra machines of its own",
+		text.Plural(now.Outdated, "node"))
+	return sentences(stands, extraCost(now.Groups, cmp.Or(s.sizeFound, now.Size)), "The same command carries on from there"), nil
 }
 
 // stop aborts the cloud's roll where that is possible, and waits for it to end for as
@@ -185,7 +190,7 @@ func (s *cloudRoll) stop(ctx workflow.Context) error {
 	if err := s.writer.stop(ctx); err != nil {
 		return err
 	}
-	began := workflow.Now(ctx)
+	began := s.report.clock.Now(ctx)
 	for aborted := false; ; aborted = true {
 		now, err := s.readProgress(ctx, "")
 		if err != nil {
@@ -196,11 +201,11 @@ func (s *cloudRoll) stop(ctx workflow.Context) error {
 			return nil
 		}
 		if !aborted {
-			s.writer.abort(ctx, group.Name)
+			s.report.clock.Time(ctx, flow.CloudLimit, func() { s.writer.abort(ctx, group.Name) })
 			continue
 		}
 		what := "the cloud's own roll to end: " + group.Busy
-		waited := workflow.Now(ctx).Sub(began)
+		waited := s.report.clock.Now(ctx).Sub(began)
 		// A roll that cannot be aborted is waited for while it finishes nodes.
 		if err := s.patience.check(ctx, waited, what); err != nil && s.idle(ctx) >= cancelPatience {
 			return err

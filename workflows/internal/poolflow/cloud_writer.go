@@ -171,7 +171,7 @@ func (w *cloudWriter) apply(
 		w.report.setWriting(wait.What)
 		w.report.publish(ctx)
 		return nil
-	})
+	}, w.report.note)
 	if _, stuck := errors.AsType[flow.StuckError](err); stuck {
 		w.patience.runOut(ctx)
 	}

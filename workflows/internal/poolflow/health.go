@@ -3,6 +3,7 @@ package poolflow
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -37,7 +38,7 @@ func (h *health) passes(ctx workflow.Context) (bool, error) {
 	if h.FailingSince == nil {
 		h.FailingSince = make([]time.Time, len(h.checks))
 	}
-	now := workflow.Now(ctx)
+	now := h.report.clock.Now(ctx)
 	var failing []string
 	for i, failure := range failures {
 		if failure == "" {
@@ -56,6 +57,13 @@ func (h *health) passes(ctx workflow.Context) (bool, error) {
 		h.report.setWaiting(text.JoinClauses(failing))
 	}
 	return len(failing) == 0, nil
+}
+
+// restartClocks is for a time in which no check is run.
+func (h *health) restartClocks(ctx workflow.Context) {
+	if slices.ContainsFunc(h.FailingSince, func(since time.Time) bool { return !since.IsZero() }) && flow.Since(ctx, flow.WorkingTime) {
+		h.FailingSince = nil
+	}
 }
 
 // await waits until every check passes.

@@ -38,7 +38,7 @@ func (s *ownRoll) clearMarksAgain(ctx workflow.Context, leaving []string) error 
 	return s.nodes.clearMarks(ctx, leaving)
 }
 
-// unfence hands the pool back to its owner, or parks it if its pods need extra machines.
+// unfence hands the pool back to its owner, or parks it if that would lose pods or its size.
 func (s *ownRoll) unfence(ctx workflow.Context, upgraded bool) (string, error) {
 	total := s.report.Status.Total
 	now, err := s.reader.read(ctx)
@@ -52,21 +52,47 @@ func (s *ownRoll) unfence(ctx workflow.Context, upgraded bool) (string, error) {
 		return "", err
 	}
 	original := groups[0]
+	untouched := !exchanged && !s.Resumed
 	switch {
 	case upgraded:
+		s.noteLopsided(original)
 		return "", s.writer.unfence(ctx, original.Name, activities.FenceRequest{})
 	case len(groups) > 1 || original.Desired > now.Size:
-		return s.park(ctx, groups, now.Size)
-	case !exchanged && !s.Resumed:
+		return s.park(ctx, groups, now.Size, "because they hold pods")
+	case now.Short:
+		s.refill(ctx, original, now.Size)
+		return s.park(ctx, groups, now.Size, "which is fewer than its size")
+	case original.Lopsided && !untouched:
+		return s.park(ctx, groups, now.Size, "because its zones are uneven, and rebalancing would remove a machine without a drain")
+	case untouched:
 		err := s.writer.unfence(ctx, original.Name, activities.FenceRequest{Revert: true})
-		return "The pool is as it was. The same command starts again", err
+		return "The pool is as it was, with no extra machine. The same command starts again", err
 	}
 	err = s.writer.unfence(ctx, original.Name, activities.FenceRequest{})
 	// The reading is from before the spare was deleted.
 	if now.Next.Kind == nodepool.StepFinish || now.Next.Kind == nodepool.StepDelete && now.Next.Group != original.Name {
 		return allAtTarget, err
 	}
-	return "The pool is back at its size, partly upgraded. The same command carries on from there", err
+	return "The pool is back at its size, partly upgraded, with no extra machine. The same command carries on from there", err
+}
+
+func (s *ownRoll) noteLopsided(group activities.GroupSummary) {
+	if group.Lopsided {
+		s.report.note("the zones of " + group.Name + " are uneven, so the cloud's rebalancing may replace a machine without a drain")
+	}
+}
+
+// refill asks for the machines that a pool has lost, as it has if its spare was deleted.
+// A group that is rolled in place would launch the new release, which may be why the run stopped.
+func (s *ownRoll) refill(ctx workflow.Context, group activities.GroupSummary, size int) {
+	if group.InPlace || group.Parked {
+		return
+	}
+	outcome := fmt.Sprintf("%s was asked for %s, which were not waited for", group.Name, text.Plural(size, "machine"))
+	if err := s.writer.resize(ctx, nodepool.Sizing{Group: group.Name, Total: size}); err != nil {
+		outcome = flow.Reason(err)
+	}
+	s.report.note("the pool was below its size: " + outcome)
 }
 
 // deleteEmptySpare returns the groups that remain.
@@ -98,7 +124,7 @@ func (s *ownRoll) deleteSpare(ctx workflow.Context, spare activities.GroupSummar
 }
 
 // park lets each group autoscale again, whatever becomes of the other.
-func (s *ownRoll) park(ctx workflow.Context, groups []activities.GroupSummary, size int) (string, error) {
+func (s *ownRoll) park(ctx workflow.Context, groups []activities.GroupSummary, size int, why string) (string, error) {
 	s.report.Status.Parked = true
 	var holdings []string
 	var errs []error
@@ -106,7 +132,19 @@ func (s *ownRoll) park(ctx workflow.Context, groups []activities.GroupSummary, s
 		holdings = append(holdings, text.Plural(group.Machines, "machine")+" in "+group.Name)
 		errs = append(errs, s.writer.fence(ctx, []activities.GroupSummary{group}, nodepool.Parked, size))
 	}
-	outcome := fmt.Sprintf("The pool is parked with %s, because pods run on the new ones. "+
-		"The same command carries on from there, and ends at %s", text.JoinNames(holdings), text.Plural(size, "machine"))
-	return outcome, joinFailures(errs...)
+	stands := fmt.Sprintf("The pool is parked with %s, %s", text.JoinNames(holdings), why)
+	next := "The same command carries on from there, and ends at " + text.Plural(size, "machine")
+	return sentences(stands, extraCost(groups, size), next), joinFailures(errs...)
+}
+
+// extraCost says what a pool that is not restored still costs.
+func extraCost(groups []activities.GroupSummary, size int) string {
+	extra := -size
+	for _, group := range groups {
+		extra += group.Machines
+	}
+	if extra <= 0 {
+		return "It has no extra machine to pay for"
+	}
+	return fmt.Sprintf("You still pay for %s beyond its size", text.Plural(extra, "machine"))
 }

@@ -37,7 +37,7 @@ func newParts(ctx workflow.Context, state *State) *parts {
 	job := state.Job
 	ref := state.Status.PoolRef
 	p := &parts{job: job, ref: ref}
-	p.report = newReport(ctx, &state.ReportState, job)
+	p.report = newReport(ctx, &state.ReportState, &state.WorkClock, job)
 	p.news = &news{NewsState: &state.NewsState, wakeup: flow.NewWakeup(ctx)}
 	p.patience = &patience{PatienceState: &state.PatienceState, cancelled: ctx.Err}
 	p.writer = &cloudWriter{

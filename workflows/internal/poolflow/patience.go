@@ -29,15 +29,25 @@ type patience struct {
 	*PatienceState
 	// cancelled is the error of the workflow's own context.
 	cancelled func() error
+	// checked is when a wait last asked.
+	checked time.Time
 }
 
 // runOut is called once the cloud has been found stuck.
-func (p *patience) runOut(ctx workflow.Context) { p.PatienceEnds = workflow.Now(ctx) }
+func (p *patience) runOut(ctx workflow.Context) {
+	p.PatienceEnds = workflow.Now(ctx)
+	p.checked = p.PatienceEnds
+}
 
 // check fails if a wait for what, in which nothing has happened for so long, is to end.
 // The time after a cancel counts from the first check that sees it.
 func (p *patience) check(ctx workflow.Context, idle time.Duration, what string) error {
 	now := workflow.Now(ctx)
+	// No poll is as long as this.
+	if gap := now.Sub(p.checked); gap > lastChance && !p.checked.IsZero() && !p.PatienceEnds.IsZero() && flow.Since(ctx, flow.WorkingTime) {
+		p.PatienceEnds = p.PatienceEnds.Add(gap)
+	}
+	p.checked = now
 	if p.PatienceEnds.IsZero() && p.cancelled() != nil {
 		p.PatienceEnds = now.Add(cancelPatience)
 	}

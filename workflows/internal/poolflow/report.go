@@ -29,6 +29,8 @@ type report struct {
 	*ReportState
 	memo   flow.StatusMemo[runs.PoolStatus]
 	outbox *flow.Outbox
+	// clock is here since the main line's waits are.
+	clock *flow.WorkClock
 	// silent is set for a cleanup, which is no part of an upgrade's life.
 	silent bool
 	// waitingFor is what the main line waits for, and writing what a change to the cloud does.
@@ -38,8 +40,8 @@ type report struct {
 	complete func(runs.PoolStatus) runs.PoolStatus
 }
 
-func newReport(ctx workflow.Context, state *ReportState, job Job) *report {
-	return &report{ReportState: state, outbox: flow.NewOutbox(ctx, &state.Outbox), silent: job.Cleanup}
+func newReport(ctx workflow.Context, state *ReportState, clock *flow.WorkClock, job Job) *report {
+	return &report{ReportState: state, clock: clock, outbox: flow.NewOutbox(ctx, &state.Outbox), silent: job.Cleanup}
 }
 
 func (r *report) setStep(step string) { r.Status.Step = step }
@@ -51,16 +53,19 @@ func (r *report) clearWaiting() { r.waitingFor = "" }
 func (r *report) setWriting(what string) { r.writing = what }
 
 // sleep shows what the main line waits for, and waits.
-func (r *report) sleep(ctx workflow.Context, d time.Duration, what string) error {
+func (r *report) sleep(ctx workflow.Context, d time.Duration, what string) (err error) {
 	r.setWaiting(what)
 	r.publish(ctx)
-	return flow.Sleep(ctx, d, "Waiting for "+what)
+	r.clock.Time(ctx, d, func() { err = flow.Sleep(ctx, d, "Waiting for "+what) })
+	return err
 }
 
 // await shows the status as it is, and waits for a condition.
-func (r *report) await(ctx workflow.Context, limit time.Duration, met func() bool) (bool, error) {
+func (r *report) await(ctx workflow.Context, limit time.Duration, met func() bool) (isMet bool, err error) {
 	r.publish(ctx)
-	return flow.Await(ctx, limit, "Waiting for "+cmp.Or(r.shown().Waiting, "nodes to drain"), met)
+	what := "Waiting for " + cmp.Or(r.shown().Waiting, "nodes to drain")
+	r.clock.Time(ctx, limit, func() { isMet, err = flow.Await(ctx, limit, what, met) })
+	return isMet, err
 }
 
 func (r *report) shown() runs.PoolStatus {

@@ -80,7 +80,7 @@ func (p *pool) putBack(ctx workflow.Context, phase runs.Phase, upgraded bool) ru
 	outcome, err := restore(ctx, upgraded)
 	if err != nil {
 		phase = runs.PhaseFailed
-		outcome = "The pool could not be restored: " + flow.Reason(err) + ". Once that is fixed, the same command carries on"
+		outcome = runs.RestoreFailed + ": " + flow.Reason(err) + ". Once that is fixed, the same command carries on"
 	}
 	status.Message = sentences(status.Message, p.untoldFailure(), outcome)
 	return phase
@@ -124,7 +124,7 @@ func (p *pool) confirmLease(ctx workflow.Context) {
 
 // abandon stops all that acts on a pool that is no longer ours.
 func (p *pool) abandon(ctx workflow.Context, _ bool) (string, error) {
-	return "The pool is left to its new holder", p.nodes.stop(ctx)
+	return runs.LeftToAnother, p.nodes.stop(ctx)
 }
 
 // finish publishes the last status, and ends the workflow as that says.

@@ -1,11 +1,15 @@
 package poolflow
 
-import "github.com/poolroll/poolroll/internal/rules/spec"
+import (
+	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/workflows/internal/flow"
+)
 
 // State is a Pool's input, and all that it carries when it continues as new. In JSON
 // it is one flat object, so a field may move between parts if it keeps its key.
 type State struct {
 	Job
+	flow.WorkClock
 	ReportState
 	NewsState
 	GateState

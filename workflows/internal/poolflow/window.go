@@ -43,7 +43,7 @@ func newWindow(parts *parts, state *WindowState) *window {
 	return &window{
 		parts:    parts,
 		state:    state,
-		launches: launches{LaunchesState: &state.LaunchesState, timeout: parts.job.Settings.ProvisionTimeout},
+		launches: launches{LaunchesState: &state.LaunchesState, timeout: parts.job.Settings.ProvisionTimeout, clock: parts.report.clock},
 	}
 }
 
@@ -60,7 +60,7 @@ func (w *window) open(ctx workflow.Context, next *rollout.Rollout) {
 // surge turns until the rollout's first batch counts.
 func (w *window) surge(ctx workflow.Context) error {
 	w.lastNews = workflow.Now(ctx)
-	w.launches.lastRead = workflow.Now(ctx)
+	w.launches.lastRead = w.report.clock.Now(ctx)
 	w.sizer = sizer{report: w.report, writer: w.writer}
 	return w.turnWhile(ctx, func(current *rollout.Rollout) bool { return !current.Surged })
 }
@@ -188,7 +188,7 @@ func (w *window) checkLaunches(ctx workflow.Context, current *rollout.Rollout, a
 
 // checkLeaving fails if the cloud does not get a machine deleted. On some clouds no operation tells of that.
 func (w *window) checkLeaving(ctx workflow.Context, leaving []string) error {
-	now := workflow.Now(ctx)
+	now := w.report.clock.Now(ctx)
 	clocks := map[string]time.Time{}
 	var overdue []string
 	for _, machine := range leaving {
@@ -231,6 +231,8 @@ func (w *window) act(ctx workflow.Context, current *rollout.Rollout, actions rol
 		if err != nil {
 			return err
 		}
+	} else if !may && len(drained) == 0 {
+		w.health.restartClocks(ctx)
 	}
 	if !healthy {
 		drained = nil

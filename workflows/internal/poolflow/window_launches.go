@@ -26,6 +26,7 @@ type LaunchesState struct {
 type launches struct {
 	*LaunchesState
 	timeout spec.Duration
+	clock   *flow.WorkClock
 	// lastRead is when the last reading ended.
 	lastRead time.Time
 }
@@ -34,10 +35,10 @@ func (l *launches) forget() { *l.LaunchesState = LaunchesState{} }
 
 func (l *launches) restartClocks() { l.NotReadySince = nil }
 
-// excuseStall takes a stall out of the timeout, since a launch may have waited in it too.
+// excuseStall takes a stall out of the timeout, in a run whose clock does not.
 func (l *launches) excuseStall(ctx workflow.Context) {
-	now := workflow.Now(ctx)
-	if len(l.NotReadySince) > 0 && flow.Stalled(ctx, l.lastRead) {
+	now := l.clock.Now(ctx)
+	if len(l.NotReadySince) > 0 && flow.StalledFor(ctx, now.Sub(l.lastRead)) {
 		for _, key := range workflow.DeterministicKeys(l.NotReadySince) {
 			l.NotReadySince[key] = l.NotReadySince[key].Add(now.Sub(l.lastRead))
 		}
@@ -47,7 +48,7 @@ func (l *launches) excuseStall(ctx workflow.Context) {
 
 // check takes in a reading, and fails if waiting longer cannot help.
 func (l *launches) check(ctx workflow.Context, group string, actions rollout.Actions) error {
-	overdue := l.track(workflow.Now(ctx), actions.Lags)
+	overdue := l.track(l.clock.Now(ctx), actions.Lags)
 	failure := actions.LaunchFailure
 	if l.OldFailure == nil {
 		l.OldFailure = &failure.ID
@@ -90,7 +91,7 @@ func (l *launches) track(now time.Time, pending []rollout.Pending) (overdue []ro
 func (l *launches) untilOverdue(ctx workflow.Context) time.Duration {
 	until := idlePoll
 	for _, key := range workflow.DeterministicKeys(l.NotReadySince) {
-		until = min(until, l.NotReadySince[key].Add(l.timeout.Std()).Sub(workflow.Now(ctx)))
+		until = min(until, l.NotReadySince[key].Add(l.timeout.Std()).Sub(l.clock.Now(ctx)))
 	}
 	return until
 }

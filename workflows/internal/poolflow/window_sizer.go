@@ -16,6 +16,9 @@ import (
 // resizeRepeats is how often the same resize may seem needed again, since a cloud's reads can trail its writes.
 const resizeRepeats = 8
 
+// refenceLimit is more changes than a person makes in one rollout. A controller that puts its settings back makes more.
+const refenceLimit = 12
+
 // sizer asks the cloud for a rollout's machines.
 type sizer struct {
 	report *report
@@ -23,6 +26,8 @@ type sizer struct {
 	// last is the latest resize, and repeats how often it has been made again.
 	last    nodepool.Sizing
 	repeats int
+	// refences counts the owner's changes that this rollout has taken in.
+	refences int
 }
 
 // forget is called for a removal, after which the same resize is rightly needed again.
@@ -44,8 +49,14 @@ func (s *sizer) resize(ctx workflow.Context, sizing nodepool.Sizing) error {
 	return s.writer.resize(ctx, sizing)
 }
 
-// grow raises the pool's size for Pending pods, in the cloud's record first.
+// grow gives the pool another size, in the cloud's record first. That also fences it again after an owner's change.
 func (s *sizer) grow(ctx workflow.Context, current *rollout.Rollout, growth rollout.Growth) error {
+	if growth.For == "" {
+		s.refences++
+	}
+	if s.refences > refenceLimit {
+		return fmt.Errorf("something else keeps changing the size or limits of %s; stop that for the roll", text.JoinNames(current.Groups))
+	}
 	var groups []activities.GroupSummary
 	for _, name := range current.Groups {
 		groups = append(groups, activities.GroupSummary{Name: name})
@@ -53,8 +64,10 @@ func (s *sizer) grow(ctx workflow.Context, current *rollout.Rollout, growth roll
 	if err := s.writer.fence(ctx, groups, nodepool.Fenced, growth.Size); err != nil {
 		return err
 	}
-	s.report.note(fmt.Sprintf("grew from %d to %s, because its autoscaler is suspended and there was no room for %s",
-		current.Size, text.Plural(growth.Size, "node"), growth.For))
+	if growth.For != "" {
+		s.report.note(fmt.Sprintf("grew from %d to %s, because its autoscaler is suspended and there was no room for %s",
+			current.Size, text.Plural(growth.Size, "node"), growth.For))
+	}
 	current.Size = growth.Size
 	current.Spread = growth.Spread
 	s.report.Status.Size = growth.Size

@@ -59,7 +59,7 @@ func (w *workloads) well(ctx workflow.Context, harm recovery.Harm) (bool, error)
 		w.HurtSince = time.Time{}
 		return true, nil
 	}
-	w.HurtSince = cmp.Or(w.HurtSince, workflow.Now(ctx))
+	w.HurtSince = cmp.Or(w.HurtSince, w.report.clock.Now(ctx))
 	if w.timeLeft(ctx) <= 0 {
 		return false, fmt.Errorf("workloads have not recovered within %s: %s. %s", w.timeout, harm.What, drains.Advice(harm.OnNewNodes))
 	}
@@ -71,7 +71,7 @@ func (w *workloads) well(ctx workflow.Context, harm recovery.Harm) (bool, error)
 func (w *workloads) restartClock() { w.HurtSince = time.Time{} }
 
 func (w *workloads) timeLeft(ctx workflow.Context) time.Duration {
-	return w.HurtSince.Add(w.timeout.Std()).Sub(workflow.Now(ctx))
+	return w.HurtSince.Add(w.timeout.Std()).Sub(w.report.clock.Now(ctx))
 }
 
 // recordHarm leaves word in the cluster of what a failed roll has hurt, for the next run.
@@ -100,14 +100,14 @@ func (w *workloads) await(ctx workflow.Context) error {
 	w.restartClock()
 	look := activities.WorkloadsLook{Rest: *w.Census}
 	sawOrphans := false
-	for began := workflow.Now(ctx); ; {
+	for began := w.report.clock.Now(ctx); ; {
 		census := look.Rest
 		look = activities.WorkloadsLook{}
 		step := flow.Step(ctx, "Look at the workloads that were moved")
 		if err := workflow.ExecuteActivity(step, acts.LookAtWorkloads, w.ref, census).Get(ctx, &look); err != nil {
 			return err
 		}
-		waited := workflow.Now(ctx).Sub(began)
+		waited := w.report.clock.Now(ctx).Sub(began)
 		sawOrphans = sawOrphans || look.Harm.Orphans
 		if sawOrphans && waited < collectorLimit {
 			w.restartClock()

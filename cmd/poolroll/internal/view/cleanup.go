@@ -28,10 +28,16 @@ func Cleaned(out io.Writer, pools []runs.PoolStatus) bool {
 		case pool.Phase != runs.PhaseSucceeded:
 			well = false
 			line(out, "%s: not cleaned up: %s", pool.PoolRef, pool.Message)
+		case pool.KeepsOurSettings():
+			well = false
+			line(out, "%s: stopped, but not restored", pool.PoolRef)
 		case pool.Parked:
-			line(out, "%s: parked, because its pods need the extra machines; poolroll upgrade finishes it", pool.PoolRef)
+			line(out, "%s: parked; poolroll upgrade finishes it. %s", pool.PoolRef, pool.Message)
 		default:
 			line(out, "%s: clean", pool.PoolRef)
+		}
+		for _, note := range pool.Notes {
+			line(out, "%s: note: %s", pool.PoolRef, note)
 		}
 	}
 	return well

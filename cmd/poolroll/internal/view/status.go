@@ -5,7 +5,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 // Statuses writes a line for each upgrade.
@@ -22,7 +24,11 @@ func Statuses(out io.Writer, statuses []runs.Status) {
 				done++
 			}
 		}
-		rows = append(rows, []string{status.Name, string(status.Phase), fmt.Sprintf("%d/%d", done, len(status.Pools)), status.Started.Local().Format(time.DateTime)})
+		phase := string(status.Phase)
+		if status.Unattended {
+			phase += ", with no worker"
+		}
+		rows = append(rows, []string{status.Name, phase, fmt.Sprintf("%d/%d", done, len(status.Pools)), status.Started.Local().Format(time.DateTime)})
 	}
 	table(out, rows)
 }
@@ -31,6 +37,9 @@ func Statuses(out io.Writer, statuses []runs.Status) {
 func Status(out io.Writer, status runs.Status) {
 	if status.Phase.Ended() {
 		Result(out, status)
+		if status.Unattended {
+			line(out, "Its pools wait for %s.", status.Waiting)
+		}
 		return
 	}
 	line(out, "%s", upgradeLine(status))
@@ -69,12 +78,24 @@ func Result(out io.Writer, status runs.Status) {
 		if pool.Message != "" {
 			line(out, "%s: %s", pool.PoolRef, pool.Message)
 		}
+		if pool.Started.IsZero() && pool.Found != nodepool.Unfenced {
+			line(out, "%s: an earlier run has left it %s, and you still pay for any extra machines. poolroll plan counts them.", pool.PoolRef, pool.Found)
+		}
 	}
 	title := "Upgrade"
 	if status.Rollback {
 		title = "The rollback of"
 	}
 	line(out, "%s %s %s after %s%s.", title, status.Name, status.Phase, elapsed(status.Started, status.Ended), prefixed(": ", status.Message))
+}
+
+// Unfinished writes how a run has left the pools that it began and did not finish.
+func Unfinished(out io.Writer, status runs.Status) {
+	for _, pool := range status.Pools {
+		if pool.Message != "" && !pool.Started.IsZero() {
+			line(out, "%s: %s: %s", pool.PoolRef, resultOf(pool), pool.Message)
+		}
+	}
 }
 
 func orders(out io.Writer, status runs.Status) {
@@ -91,8 +112,17 @@ func orderLine(order runs.GivenOrder, at string) string {
 }
 
 func resultOf(pool runs.PoolStatus) string {
-	if pool.Parked {
+	switch {
+	case pool.Parked:
 		return string(pool.Phase) + ", parked"
+	case pool.Phase.Ended() && pool.Started.IsZero() && pool.Found != nodepool.Unfenced:
+		return string(pool.Phase) + ", as an earlier run left it"
+	case pool.Unrestored() || pool.KeepsOurSettings():
+		return string(pool.Phase) + ", not restored"
+	case pool.Phase == runs.PhaseCancelled && pool.Started.IsZero():
+		return string(pool.Phase) + ", not begun"
+	case pool.Phase == runs.PhaseCancelled && pool.Strategy != spec.Native && len(pool.Quarantined) == 0:
+		return string(pool.Phase) + ", restored"
 	}
 	return string(pool.Phase)
 }
