@@ -70,7 +70,13 @@ func (r *reviewer) tiedToZone(node *corev1.Node, pods []*corev1.Pod, serving []*
 		return room
 	})
 	return lists.Filter(pods, func(pod *corev1.Pod) bool {
-		shuns := pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil
-		return clusterstate.ZoneBound(r.Cluster, pod, node) || shuns && elsewhere().Obstacle(twinOf(pod)) != ""
+		return clusterstate.ZoneBound(r.Cluster, pod, node) || keepsApartByZone(pod) && elsewhere().Obstacle(twinOf(pod)) != ""
 	})
+}
+
+func keepsApartByZone(pod *corev1.Pod) bool {
+	affinity := pod.Spec.Affinity
+	byZone := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey == corev1.LabelTopologyZone }
+	return affinity != nil && affinity.PodAntiAffinity != nil &&
+		slices.ContainsFunc(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, byZone)
 }
