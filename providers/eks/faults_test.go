@@ -141,6 +141,28 @@ func testOwnersEdits(d driver) {
 	}
 }
 
+// The owner's edit comes after the fence has read the group, and before it sets the limits.
+func testLimitsEditedInAFence(d driver, name string) {
+	read, edited := d.raw(name), limits{0, 30}
+	d.do(func() (providers.Operation, error) {
+		g, err := d.p.readIdle(d.Context(), name)
+		if err != nil {
+			return providers.NoOperation, err
+		}
+		return d.p.setLimits(d.Context(), g, edited)
+	})
+	d.eventually("the cloud's answer to the fence", func() bool {
+		stale := *read
+		_, err := d.p.holdOrPark(d.Context(), &stale, providers.FenceRequest{Fence: nodepool.Fence{State: nodepool.Fenced}, Ceiling: 4})
+		return err == nil || providers.KindOf(err) == providers.Busy
+	})
+	d.do(d.fence(name, nodepool.Fenced, false))
+	d.do(d.fence(name, nodepool.Unfenced, false))
+	if got := d.raw(name).limits(); got != edited {
+		d.Errorf("the group ends with the limits %v, where its owner's are %v", got, edited)
+	}
+}
+
 // expectPolicyCovers checks the published policy against what the emulator was asked for.
 func expectPolicyCovers(t *testing.T, sandboxDir string) {
 	t.Helper()

@@ -229,6 +229,11 @@ func (p *provider) resume(ctx context.Context, g *group, processes ...string) er
 
 // setLimits never lowers the group's size: callers pass a maximum that holds it.
 func (p *provider) setLimits(ctx context.Context, g *group, wanted limits) (providers.Operation, error) {
+	if g.limits() != wanted || g.enforcedLimits() != wanted {
+		if err := p.requireLimitsAsRead(ctx, g); err != nil {
+			return providers.NoOperation, err
+		}
+	}
 	if g.managed() && g.limits() != wanted {
 		return p.updateScaling(ctx, g, wanted)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/providers/internal/lineage"
 	"github.com/poolroll/poolroll/providers/internal/owner"
 )
@@ -16,6 +17,15 @@ func (l limits) bounds() nodepool.Scaling {
 // presentLimits are those of EKS and of Auto Scaling, which an owner may change apart.
 func (g *group) presentLimits() owner.Imposed {
 	return slices.Compact(owner.Imposed{g.limits().bounds(), g.enforcedLimits().bounds()})
+}
+
+// requireLimitsAsRead stands in for the conditional write that AWS lacks. A fence makes several calls before it sets limits.
+func (p *provider) requireLimitsAsRead(ctx context.Context, g *group) error {
+	now, err := p.read(ctx, g.name)
+	if err == nil && (now.asg == nil || !slices.Equal(now.presentLimits(), g.presentLimits())) {
+		return providers.Errorf(providers.Busy, "somebody has just changed the limits of group %s", g.name)
+	}
+	return err
 }
 
 // imposedOrGuessed also answers for the first release's record, which does not say which limits poolroll set.

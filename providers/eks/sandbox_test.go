@@ -58,6 +58,8 @@ func TestAgainstTheSandbox(t *testing.T) {
 			pool("shared-b", 0, true, `"templateVersion":"$Latest","template":"s"`),
 			pool("edited", 0, false, ``),
 			pool("own-edited", 0, true, ``),
+			pool("raced", 0, false, ``),
+			pool("own-raced", 0, true, ``),
 			pool("handed-back", 0, false, `"failUpdates":1000`),
 			pool("unrollable", 1, false, ``),
 			pool("seeded-a", 0, true, `"templateVersion":"$Latest","template":"seeded"`),
@@ -117,6 +119,8 @@ func TestAgainstTheSandbox(t *testing.T) {
 		"hold after a failed roll":   testHoldAfterFailedRoll,
 		"instance refresh":           testInstanceRefresh,
 		"owner's edits":              testOwnersEdits,
+		"limits edited in a fence":   func(d driver) { testLimitsEditedInAFence(d, "raced") },
+		"own limits edited in one":   func(d driver) { testLimitsEditedInAFence(d, "own-raced") },
 		"snapshots":                  testSnapshots,
 		"snapshot on the next root":  testSnapshotOnTheNextRoot,
 		"retention":                  testRetention,
@@ -145,7 +149,7 @@ func testReading(d driver) {
 		d.Errorf("control plane %+v", plane)
 	}
 	groups := must(d, func() ([]nodepool.Group, error) { return d.p.Groups(d.Context()) })
-	if pools := nodepool.Names(groups); len(pools) != 33 {
+	if pools := nodepool.Names(groups); len(pools) != 35 {
 		d.Errorf("pools %v", pools)
 	}
 	for _, g := range groups {
