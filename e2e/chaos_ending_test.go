@@ -131,7 +131,7 @@ func (c *chaosRoll) expectation(size int) audit.Expect {
 		expect.MaxSurge += c.nodes
 	}
 	if c.victim != "" {
-		expect.MaxUnavailable = 1
+		expect.MaxUnavailable, expect.Killed = 1, c.victim
 		expect.Expendable = func(pod *corev1.Pod) bool { return pod.Spec.NodeName == c.victim }
 	}
 	return expect

@@ -58,6 +58,8 @@ type Expect struct {
 	SaysRestored bool
 	// OwnersSize, unless 0, is what the pool's owner set during the run. The bounds then allow for both sizes.
 	OwnersSize int
+	// Killed names a Node whose machine somebody else terminated. It may outlast the arrival of the cloud's replacement.
+	Killed string
 	// Nodes picks one pool's nodes, its spare's included. Nil picks all.
 	Nodes func(*corev1.Node) bool
 	// Expendable picks pods that may go without an eviction: those that the file
@@ -114,7 +116,11 @@ func (e Expect) applyWithinBounds(now *cluster, change Change, name string) []Vi
 }
 
 func (e Expect) checkCeiling(now *cluster, object string) []Violation {
-	if nodes := len(now.nodes); nodes > max(e.Size, e.OwnersSize)+e.MaxSurge {
+	nodes := len(now.nodes)
+	if _, lingers := now.nodes[e.Killed]; lingers {
+		nodes--
+	}
+	if nodes > max(e.Size, e.OwnersSize)+e.MaxSurge {
 		return []Violation{{Bounded, object, fmt.Sprintf("%d nodes, above size %d + maxSurge %d", nodes, e.Size, e.MaxSurge)}}
 	}
 	return nil

@@ -133,6 +133,14 @@ func TestBounds(t *testing.T) {
 	wantViolations(t, audit.Record{}.Check(audit.Expect{Size: 1}), "promise 2: pool: 0 serving, below size 1 - maxUnavailable 0")
 }
 
+func TestAKilledMachinesNodeIsNoExtraMachine(t *testing.T) {
+	record := audit.Record{Start: objects{node("a", oldVersion)}, Changes: changes{put(node("b", newVersion)), put(node("c", newVersion))}}
+	expect := audit.Expect{Size: 1, MaxSurge: 1, Killed: "b"}
+	wantViolations(t, record.Check(expect))
+	record.Changes = append(record.Changes, put(node("d", newVersion)))
+	wantViolations(t, record.Check(expect), "promise 2: node d: 3 nodes, above size 1 + maxSurge 1")
+}
+
 func TestMarks(t *testing.T) {
 	type marks = []func(*corev1.Node)
 	unbalanced, pinned := labelled(corev1.LabelNodeExcludeBalancers, "true"), annotated(noScaleDown, "true")
