@@ -93,7 +93,8 @@ func (p *provider) holdOrPark(ctx context.Context, g *group, request providers.F
 
 	wanted := limits{0, max(g.limits().max, g.desired(), request.Ceiling)}
 	if request.State == nodepool.Parked {
-		wanted = limits{min(owners.min, g.desired()), max(owners.max, g.desired())}
+		widened := owner.Widened(owners.bounds(), g.desired())
+		wanted = limits{widened.Min, widened.Max}
 	}
 	// The limits go on record before they are set, so that they never pass for an owner's.
 	arrived := owner.Imposed{wanted.bounds()}

@@ -95,8 +95,11 @@ func (c Census) Look(cluster *clusterstate.Snapshot, pool string, now time.Time)
 // CrowdedOut says which workloads are short of pods only because those are expendable, and found no room. No roll waits for them.
 func (c Census) CrowdedOut(cluster *clusterstate.Snapshot, now time.Time) (notes []string) {
 	for _, controller := range clusterstate.Controllers(cluster) {
+		if !slices.ContainsFunc(controller.Pods, leftOut) {
+			continue
+		}
 		had := min(c.Ready[digestOf(controller.UID)], controller.Replicas)
-		if ready := steadyPods(cluster, controller, now); ready < had && slices.ContainsFunc(controller.Pods, leftOut) {
+		if ready := steadyPods(cluster, controller, now); ready < had {
 			notes = append(notes, fmt.Sprintf("%s is left with %d Ready where it had %d: its pods are expendable, and the others took the room",
 				controller.Workload, ready, had))
 		}

@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"maps"
 	"net/url"
 	"slices"
 )
@@ -27,8 +28,6 @@ func Recover(tags map[string]string, copied string, recordKeys ...string) map[st
 	for key := range values {
 		recovered[key] = values.Get(key)
 	}
-	for key, value := range tags {
-		recovered[key] = value
-	}
+	maps.Copy(recovered, tags)
 	return recovered
 }
