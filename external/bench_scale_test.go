@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -56,6 +57,9 @@ func measure(b *testing.B, in installation, args ...string) time.Duration {
 	took := time.Since(began)
 	if err != nil {
 		b.Fatalf("%v: %s", err, printed[max(0, len(printed)-4000):])
+	}
+	if os.Getenv("POOLROLL_TEST_OUTPUT") != "" {
+		fmt.Printf("%s", printed)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(took.Seconds(), "seconds")

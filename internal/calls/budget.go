@@ -4,6 +4,7 @@ package calls
 import (
 	"context"
 	"math"
+	"net/http"
 	"os"
 	"strconv"
 	"sync"
@@ -106,6 +107,20 @@ func sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// Send makes a request within the budget. A read waits for its turn, and a write is only counted.
+func (b *Budget) Send(ctx context.Context, isRead bool, send func() (*http.Response, error)) (*http.Response, error) {
+	if !isRead {
+		b.Spend()
+	} else if err := b.Wait(ctx); err != nil {
+		return nil, err
+	}
+	response, err := send()
+	if err == nil && response.StatusCode == http.StatusTooManyRequests {
+		b.Exhaust()
+	}
+	return response, err
 }
 
 // Spend counts a call that must not wait, because what was read for it would grow old.

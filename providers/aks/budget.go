@@ -29,22 +29,11 @@ func (r rationing) Do(request *policy.Request) (*http.Response, error) {
 	if strings.Contains(raw.URL.Path, "/locations/") {
 		budget = r.polls
 	}
-	switch raw.Method {
-	case http.MethodPut:
+	if raw.Method == http.MethodPut {
 		// Each pool has an allowance of its own for these.
 		return request.Next()
-	case http.MethodGet:
-		if err := budget.Wait(raw.Context()); err != nil {
-			return nil, err
-		}
-	default:
-		budget.Spend()
 	}
-	response, err := request.Next()
-	if err == nil && response.StatusCode == http.StatusTooManyRequests {
-		budget.Exhaust()
-	}
-	return response, err
+	return budget.Send(raw.Context(), raw.Method == http.MethodGet, request.Next)
 }
 
 // askOnce answers a look's second GET of an address with its first. A plan would otherwise read the cluster for every pool and strategy.

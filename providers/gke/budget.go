@@ -2,6 +2,7 @@ package gke
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/poolroll/poolroll/internal/calls"
 )
@@ -18,14 +19,7 @@ type rationing struct {
 }
 
 func (r rationing) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet {
-		r.budget.Spend()
-	} else if err := r.budget.Wait(request.Context()); err != nil {
-		return nil, err
-	}
-	response, err := r.next.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusTooManyRequests {
-		r.budget.Exhaust()
-	}
-	return response, err
+	// Compute lists a group's machines on a POST, and that is most of what a roll reads.
+	isRead := request.Method == http.MethodGet || strings.HasSuffix(request.URL.Path, "/listManagedInstances")
+	return r.budget.Send(request.Context(), isRead, func() (*http.Response, error) { return r.next.RoundTrip(request) })
 }
