@@ -176,6 +176,7 @@ linters:
             - github.com/poolroll/poolroll/internal/calls
             - github.com/poolroll/poolroll/internal/lists
             - github.com/poolroll/poolroll/internal/memos
+            - github.com/poolroll/poolroll/internal/packed
             - github.com/poolroll/poolroll/internal/poolkind$
             - github.com/poolroll/poolroll/internal/probe
             - github.com/poolroll/poolroll/internal/rules

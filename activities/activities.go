@@ -27,8 +27,13 @@ type Config struct {
 	OpenProvider func(context.Context, spec.Location) (providers.Provider, error)
 	Bus          *events.Bus
 	Temporal     client.Client
-	// Notifier is nil if there is no outgoing webhook.
-	Notifier *events.Notifier
+	// Receivers get the notices. Notifier, if it is set, is one more that takes them all.
+	Receivers []events.Receiver
+	Notifier  *events.Notifier
+	// Link returns a run's page in the Temporal UI, or "". It may be nil.
+	Link func(workflowID, runID string) string
+	// Archive is nil if no reports are kept.
+	Archive Archive
 	// Folder tells a state folder from its copies. It is empty with external servers.
 	Folder string
 }

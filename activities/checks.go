@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -63,7 +64,7 @@ func fetch(ctx context.Context, client *http.Client, check spec.HTTPCheck) error
 	}
 	closeErr := response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		return errors.New("it answers " + response.Status)
+		return errors.New("it answers " + response.Status + ", and only 2xx passes")
 	}
 	return closeErr
 }
@@ -94,8 +95,20 @@ func query(ctx context.Context, client *http.Client, check spec.PrometheusCheck)
 			return fmt.Errorf("the query gives a histogram for %s, and not a number", sample.Metric)
 		}
 		if !check.Admits(float64(sample.Value)) {
-			return fmt.Errorf("the query gives %s for %s, which is out of bounds", sample.Value, sample.Metric)
+			// The series is cut, so that the bound is not.
+			return fmt.Errorf("the query gives %s for %.200s, which is out of bounds (%s)", sample.Value, sample.Metric, describeBounds(check))
 		}
 	}
 	return nil
+}
+
+func describeBounds(check spec.PrometheusCheck) string {
+	var bounds []string
+	if check.Min != nil {
+		bounds = append(bounds, "min "+model.SampleValue(*check.Min).String())
+	}
+	if check.Max != nil {
+		bounds = append(bounds, "max "+model.SampleValue(*check.Max).String())
+	}
+	return strings.Join(bounds, ", ")
 }

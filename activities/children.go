@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/poolroll/poolroll/internal/memos"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 // parallelSignals is how many children are signalled at once.
@@ -28,9 +29,10 @@ type ChildOrder struct {
 	// Number tells it from the workflow's other orders.
 	Number int    `json:"number"`
 	Signal string `json:"signal"`
-	// By and At are the signal's payload.
-	By string    `json:"by,omitempty"`
-	At time.Time `json:"at"`
+	// By, At and Amendment are the signal's payload.
+	By        string          `json:"by,omitempty"`
+	At        time.Time       `json:"at"`
+	Amendment *spec.Amendment `json:"amendment,omitempty"`
 	// LastEvent is where the workflow's history stood. The order is not for a child that was started later.
 	LastEvent int `json:"lastEvent"`
 }
@@ -66,7 +68,11 @@ func (a *Activities) signalChild(ctx context.Context, child *workflowpb.PendingC
 		if child.GetInitiatedId() > int64(order.LastEvent) {
 			continue
 		}
-		input, err := converter.GetDefaultDataConverter().ToPayloads(map[string]any{"by": order.By, "at": order.At})
+		input, err := converter.GetDefaultDataConverter().ToPayloads(struct {
+			By string    `json:"by"`
+			At time.Time `json:"at"`
+			*spec.Amendment
+		}{order.By, order.At, order.Amendment})
 		if err != nil {
 			return err
 		}

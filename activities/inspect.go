@@ -52,6 +52,8 @@ type Inspection struct {
 	// first few machines that keep the roll from being finished.
 	Outdated  int    `json:"outdated"`
 	Unsettled string `json:"unsettled,omitempty"`
+	// Behind names the nodes that are not at the target.
+	Behind []string `json:"behind,omitempty"`
 	// Known is the request's, with any new group added. Edits are what differs from it.
 	Known      nodepool.GroupSettings `json:"known,omitempty"`
 	Edits      []string               `json:"edits,omitempty"`
@@ -113,6 +115,11 @@ func (a *Activities) Inspect(ctx context.Context, request InspectRequest) (Inspe
 		Outdated:   goal.Outdated(pool, members),
 		Known:      pool.Settings(known),
 		Comparison: comparison,
+	}
+	for _, m := range members {
+		if !m.Leaving && nodepool.IsOutdated(m, goal.Target) {
+			inspection.Behind = append(inspection.Behind, m.Name())
+		}
 	}
 	unsettled := goal.Unsettled(members)
 	if len(unsettled) > 0 {

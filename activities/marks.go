@@ -133,6 +133,10 @@ func markedFor(ref nodepool.PoolRef, node *corev1.Node) bool {
 
 // Quarantine labels a node whose drain is given up, and leaves it cordoned.
 func (a *Activities) Quarantine(ctx context.Context, ref nodepool.PoolRef, inFlight nodepool.InFlightNode) error {
+	return a.giveUpDrain(ctx, ref, inFlight, clusterstate.Quarantined)
+}
+
+func (a *Activities) giveUpDrain(ctx context.Context, ref nodepool.PoolRef, inFlight nodepool.InFlightNode, marking clusterstate.Marking) error {
 	ctx = a.underLease(ctx, ref)
 	cluster, err := a.cluster(ctx, ref.Location)
 	if err != nil {
@@ -142,7 +146,7 @@ func (a *Activities) Quarantine(ctx context.Context, ref nodepool.PoolRef, inFli
 	if err != nil {
 		return err
 	}
-	if err := cluster.Mark(ctx, node, ref.ID(), clusterstate.Quarantined); err != nil {
+	if err := cluster.Mark(ctx, node, ref.ID(), marking); err != nil {
 		return err
 	}
 	return removeReplicas(ctx, cluster, func(extra clusterstate.ExtraReplica) bool { return extra.Node == inFlight.Node })

@@ -23,13 +23,13 @@ func reviewPlan(
 	if err != nil {
 		return nil, err
 	}
-	review := review.Review{
+	subject := review.Review{
 		Plan: plan, Pool: pool, ControlPlane: cloud.controlPlane, Cluster: cluster.snapshot, Extras: cluster.extras, Now: time.Now(),
 		Rollback: rollback,
 	}
-	_, review.MayGrow = scalerOf(ctx, cluster.connection, pool, plan.Size)
-	review.OthersMayGrow = anyMayGrow(ctx, cluster.connection, groupsBesides(cloud.groups, plan.Name))
-	return runs.ApplyWaivers(slices.Concat(findings, review.Findings()), plan.Policy.Waive), nil
+	_, subject.MayGrow = scalerOf(ctx, cluster.connection, pool, plan.Size)
+	subject.OthersMayGrow = anyMayGrow(ctx, cluster.connection, groupsBesides(cloud.groups, plan.Name))
+	return runs.ApplyWaivers(slices.Concat(review.WithDowngrade(subject, findings), subject.Findings()), plan.Policy.Waive), nil
 }
 
 // ReplanRequest asks whether a pool can still be rolled to the target that was planned.

@@ -151,6 +151,20 @@ func (a *Activities) ReadLastRun(ctx context.Context, workflowID string) (runs.L
 	}
 	var status runs.Status
 	// It needs no pool's notes or message.
-	_, err = memos.ReadUpgrade(upgrade, &status)
-	return status.LastRun(), err
+	if _, err := memos.ReadUpgrade(upgrade, &status); err != nil {
+		return runs.LastRun{}, err
+	}
+	last := status.LastRun()
+	last.Holds, err = a.FindHolds(ctx)
+	return last, err
+}
+
+// FindHolds goes through the runs of every upgrade that Temporal still has.
+func (a *Activities) FindHolds(ctx context.Context) ([]runs.Hold, error) {
+	upgrades, err := memos.Runs(ctx, a.config.Temporal, fmt.Sprintf("WorkflowType = %q", memos.UpgradeWorkflow))
+	if err != nil {
+		return nil, err
+	}
+	statuses, err := memos.Statuses(upgrades)
+	return runs.HoldsOf(statuses), err
 }

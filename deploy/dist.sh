@@ -30,7 +30,7 @@ for platform in $PLATFORMS; do
 	# shellcheck disable=SC2086 # RELEASE_BUILD is variables, a command and its flags.
 	env GOOS="$os" GOARCH="$arch" $RELEASE_BUILD -ldflags="-s -w -X main.releaseVersion=$VERSION" -o "$work/$name/poolroll" ./cmd/poolroll
 	cp -R LICENSE README.md docs examples "$work/$name"
-	cp -R deploy/chart deploy/permissions "$work/$name/deploy"
+	cp -R deploy/alerts.yaml deploy/chart deploy/permissions "$work/$name/deploy"
 	# Without the variable, the tar of macOS adds a ._ file beside each one.
 	COPYFILE_DISABLE=1 tar -C "$work" -czf "$work/$name.tar.gz" "$name"
 done

@@ -52,6 +52,7 @@ func TestReleasedWorkIsTakenOver(t *testing.T) {
 	upgrades := control.Client{Temporal: servers.dial(t)}
 	h.expectLimitsToHold(upgrades, limits)
 	h.finishRolls(upgrades)
+	h.expectTheReleasesRunsOnRecord()
 	h.expectTheTriggerToWork(servers)
 	h.expectTheHPAToWork()
 
@@ -224,6 +225,15 @@ func (h *handover) finishRolls(upgrades control.Client) {
 	if printed := rejoined.wait().expect(0).stdout; strings.Contains(printed, "another file") {
 		h.t.Errorf("the same file is taken for another:\n%s", printed)
 	}
+}
+
+// The release ran and ended the first run of "parked", and kept neither its number nor who started it.
+func (h *handover) expectTheReleasesRunsOnRecord() {
+	lines := h.history("parked")
+	if len(lines) != 2 || lines[0] != "1 upgrade cancelled " || !strings.HasPrefix(lines[1], "2 upgrade succeeded ") {
+		h.t.Errorf("the history is %q, want the release's cancelled run and then today's", lines)
+	}
+	h.run("report", "parked", "--run", "1").expect(0, "cancelled")
 }
 
 func (h *handover) expectTheTriggerToWork(servers endpoints) {

@@ -30,7 +30,7 @@ func NewNotifier(address, format string) (*Notifier, error) {
 		return nil, errors.New("the address is not an http or https URL")
 	}
 	if format != "" && format != "cloudevents" && format != "slack" {
-		return nil, fmt.Errorf("the format %q is unknown; use cloudevents or slack", format)
+		return nil, fmt.Errorf("the format %q is unknown; use cloudevents, slack or pagerduty", format)
 	}
 	return &Notifier{url: address, slack: format == "slack" || format == "" && parsed.Hostname() == "hooks.slack.com"}, nil
 }
@@ -42,6 +42,10 @@ func (n *Notifier) Notify(ctx context.Context, milestone runs.Milestone) error {
 	if err != nil {
 		return errors.Join(ErrUndeliverable, err)
 	}
+	return n.post(ctx, body, contentType)
+}
+
+func (n *Notifier) post(ctx context.Context, body []byte, contentType string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, n.url, bytes.NewReader(body))
 	if err != nil {
 		return ErrUndeliverable
@@ -72,7 +76,7 @@ func (n *Notifier) encode(milestone runs.Milestone) (body []byte, contentType st
 		body, err = json.Marshal(struct {
 			Text     string `json:"text"`
 			Markdown bool   `json:"mrkdwn"`
-		}{Text: slackText.Replace("poolroll: " + milestone.String())})
+		}{Text: slackText.Replace(noticeText(milestone))})
 		return body, cloudevents.ApplicationJSON, err
 	}
 	event, err := CloudEventOf(milestone)
@@ -80,4 +84,14 @@ func (n *Notifier) encode(milestone runs.Milestone) (body []byte, contentType st
 		body, err = json.Marshal(event)
 	}
 	return body, cloudevents.ApplicationCloudEventsJSON, err
+}
+
+func noticeText(notice runs.Milestone) string {
+	text := "poolroll: " + notice.String()
+	for _, more := range [][2]string{{"", notice.Summary}, {"Next: ", notice.Next}, {"", notice.Link}} {
+		if label, value := more[0], more[1]; value != "" {
+			text += "\n" + label + value
+		}
+	}
+	return text
 }

@@ -1,8 +1,9 @@
-# Upgrades staging, waits a day, and then upgrades production once approved.
+# Upgrades staging, watches it for a day, and then upgrades production once somebody else has approved.
 apiVersion: poolroll/v1
 kind: Upgrade
 name: spring-patch
 target: {version: "1.36"}
+allowDowngrade: false
 defaults:
   maxSurge: 25%
 clusters:
@@ -24,4 +25,4 @@ clusters:
     <<: *careful
 stages:
   - {name: canary, selector: env=staging, wait: 1d}
-  - {name: production, approval: true}
+  - {name: production, approval: true, allowSelfApproval: false}

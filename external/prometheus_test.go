@@ -59,7 +59,7 @@ func TestChecksAgainstPrometheus(t *testing.T) {
 		"every series within bounds": {"errors", new(0.01), new(0.5), ""},
 		"a query that needs quoting": {`errors{path="/a&b"} + 0`, nil, new(0.1), ""},
 		"a scalar":                   {"scalar(count(errors))", new(2.0), nil, ""},
-		"one series too high":        {"errors", nil, new(0.1), `path="/pay"}, which is out of bounds`},
+		"one series too high":        {"errors", nil, new(0.1), `path="/pay"}, which is out of bounds (max 0.1)`},
 		"too low":                    {"min(errors)", new(0.1), nil, "gives 0.01 for {}"},
 		"not a number":               {"0/0", nil, new(1.0), "gives NaN"},
 		"no result":                  {"erors", nil, new(1.0), "the query has no result"},

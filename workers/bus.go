@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/poolroll/poolroll/events"
 	"github.com/poolroll/poolroll/workers/internal/supervise"
@@ -57,17 +56,4 @@ func (s *Session) natsAccess() (natsAccess, error) {
 	}
 	endpoints, err := s.folder.HostNotice().Read()
 	return natsAccess{urls: endpoints.NATS}, err
-}
-
-// notifierFromEnvironment returns nil if no outgoing webhook is set.
-func notifierFromEnvironment() (*events.Notifier, error) {
-	address := os.Getenv("POOLROLL_NOTIFY_URL")
-	if address == "" {
-		return nil, nil
-	}
-	notifier, err := events.NewNotifier(address, os.Getenv("POOLROLL_NOTIFY_FORMAT"))
-	if err != nil {
-		return nil, fmt.Errorf("%w: POOLROLL_NOTIFY_URL and POOLROLL_NOTIFY_FORMAT: %w", ErrSettings, err)
-	}
-	return notifier, nil
 }

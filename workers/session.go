@@ -1,10 +1,15 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net/url"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"go.temporal.io/sdk/client"
@@ -21,11 +26,12 @@ type Session struct {
 
 	config Config
 	// folder is "" with external servers.
-	folder  state.Folder
-	monitor *monitor.Monitor
-	failed  chan error
-	started teardown
-	close   func() error
+	folder    state.Folder
+	namespace string
+	monitor   *monitor.Monitor
+	failed    chan error
+	started   teardown
+	close     func() error
 }
 
 // Open returns once Temporal answers and all that the role runs has started.
@@ -36,9 +42,11 @@ func Open(ctx context.Context, config Config) (*Session, error) {
 		return nil, err
 	}
 	s := newSession(config)
+	s.namespace = client.DefaultNamespace
 	if servers.temporal.HostPort == "" {
 		err = s.openEmbedded(ctx)
 	} else {
+		s.namespace = cmp.Or(servers.temporal.Namespace, s.namespace)
 		err = s.openExternal(ctx, servers)
 	}
 	if err != nil {
@@ -67,6 +75,15 @@ func (s *Session) UI() string {
 		s.config.Logger.Warn("Cannot read the host's endpoints", "error", err)
 	}
 	return endpoints.UI
+}
+
+// Link returns a run's page in the Temporal UI, or "" if the UI is unknown. POOLROLL_UI_URL says where people reach it.
+func (s *Session) Link(workflowID, runID string) string {
+	ui := strings.TrimRight(cmp.Or(os.Getenv("POOLROLL_UI_URL"), s.UI()), "/")
+	if ui == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s/namespaces/%s/workflows/%s/%s/timeline", ui, url.PathEscape(s.namespace), url.PathEscape(workflowID), runID)
 }
 
 // Served reports whether upgrades go on with nobody following them: a serve

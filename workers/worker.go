@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/poolroll/poolroll/events"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/workers/internal/agents"
+	"github.com/poolroll/poolroll/workers/internal/archive"
 	"github.com/poolroll/poolroll/workers/internal/router"
 	"github.com/poolroll/poolroll/workflows"
 )
@@ -30,16 +32,11 @@ const (
 // startWork starts the worker, the router and, if the role has them, the agents.
 // At the stop, running activities have the grace to finish.
 func (s *Session) startWork(temporal client.Client, bus *events.Bus, grace time.Duration, started *teardown) error {
-	notifier, err := notifierFromEnvironment()
+	config, err := s.activitiesConfig(temporal, bus)
 	if err != nil {
 		return err
 	}
-	config := activities.Config{OpenProvider: OpenProvider, Bus: bus, Temporal: temporal, Notifier: notifier}
-	if s.folder != "" {
-		if config.Folder, err = s.folder.Identity(); err != nil {
-			return err
-		}
-	}
+	s.monitor.ShowUpgrades(control.Client{Temporal: temporal, Brief: true})
 	acts := activities.New(config)
 	started.addFunc(acts.Close)
 
@@ -61,6 +58,22 @@ func (s *Session) startWork(temporal client.Client, bus *events.Bus, grace time.
 		started.spawn(func(ctx context.Context) { agents.Run(ctx, bus, connectCluster, logger) })
 	}
 	return nil
+}
+
+func (s *Session) activitiesConfig(temporal client.Client, bus *events.Bus) (config activities.Config, err error) {
+	config = activities.Config{OpenProvider: OpenProvider, Bus: bus, Temporal: temporal, Link: s.Link}
+	if config.Receivers, err = events.ReceiversIn(os.Environ()); err != nil {
+		return config, fmt.Errorf("%w: %w", ErrSettings, err)
+	}
+	if path := os.Getenv("POOLROLL_REPORT_DIR"); path != "" {
+		if config.Archive, err = archive.Open(path, control.New(temporal)); err != nil {
+			return config, fmt.Errorf("%w: POOLROLL_REPORT_DIR must be a folder that poolroll can write to: %w", ErrSettings, err)
+		}
+	}
+	if s.folder != "" {
+		config.Folder, err = s.folder.Identity()
+	}
+	return config, err
 }
 
 // stopWorker bounds the stop, since the SDK gives workflow tasks and activities

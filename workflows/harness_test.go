@@ -21,6 +21,7 @@ import (
 
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 )
 
 var (
@@ -37,6 +38,8 @@ type harness struct {
 	closed []string
 	// signalDelay is how long a signal takes to reach another workflow.
 	signalDelay time.Duration
+	// watchTime is after how long a stage's watch comes back. With none, it sees no change.
+	watchTime time.Duration
 
 	mu    sync.Mutex
 	calls []call
@@ -50,6 +53,10 @@ func newHarness(t testing.TB) *harness {
 	h.SetTestTimeout(time.Minute)
 	h.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{h}, DeadlockDetectionTimeout: time.Minute})
 	h.mock("Publish", func([]activities.Letter) ([]activities.Letter, error) { return nil, nil })
+	h.mock("FindPredecessor", func() (activities.Predecessor, error) { return activities.Predecessor{}, nil })
+	h.mock("FindHolds", func() ([]runs.Hold, error) { return nil, nil })
+	h.mock("KeepReport", func() error { return nil })
+	h.mock("WatchStage", func() (activities.StageLook, error) { return activities.StageLook{}, nil })
 	return h
 }
 
@@ -149,8 +156,24 @@ type recorderOut struct {
 
 func (r *recorderOut) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
 	r.h.record(ctx, name, args...)
+	if name == "WatchStage" && args[0].(activities.StageWatch).Every > 0 {
+		return r.watchStage(ctx, args[0].(activities.StageWatch))
+	}
 	// A mock sends no heartbeat, and the environment times that by the wall clock, even through the wait for a retry.
 	return r.Next.ExecuteActivity(workflow.WithHeartbeatTimeout(ctx, 0), name, args...)
+}
+
+// watchStage waits in the workflow's time, which stands still while a mock runs.
+func (r *recorderOut) watchStage(ctx workflow.Context, watch activities.StageWatch) workflow.Future {
+	future, settable := workflow.NewFuture(ctx)
+	if r.h.watchTime > 0 {
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			if workflow.Sleep(ctx, r.h.watchTime) == nil {
+				settable.Chain(r.Next.ExecuteActivity(workflow.WithHeartbeatTimeout(ctx, 0), "WatchStage", watch))
+			}
+		})
+	}
+	return future
 }
 
 func (r *recorderOut) ExecuteChildWorkflow(ctx workflow.Context, name string, args ...any) workflow.ChildWorkflowFuture {

@@ -140,6 +140,10 @@ func (a *modelActivities) Cordon(ctx workflow.Context, ref nodepool.PoolRef, nod
 	return a.MarkNodes(ctx, ref, map[string]clusterstate.Marking{node.Node: clusterstate.Draining})
 }
 
+func (a *modelActivities) Reopen(ctx workflow.Context, ref nodepool.PoolRef, node nodepool.InFlightNode) error {
+	return a.MarkNodes(ctx, ref, map[string]clusterstate.Marking{node.Node: clusterstate.Shielded})
+}
+
 func (a *modelActivities) ClearMarks(ctx workflow.Context, _ nodepool.PoolRef, except []string) error {
 	if a.marksFailure != nil {
 		return a.marksFailure
@@ -206,7 +210,7 @@ func (a *modelActivities) SignalSemaphore(_ workflow.Context, message activities
 		return nil
 	}
 	a.held["the permit"] = true
-	a.server.signal(message.Claim.ID, "permit", map[string]any{"granted": true, "attempt": message.Claim.Attempt})
+	a.server.signal(message.Claim.ID, "permit", map[string]any{"granted": true, "attempt": message.Claim.Attempt, "surge": message.Claim.Surge})
 	return nil
 }
 

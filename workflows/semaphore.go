@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/poolroll/poolroll/internal/rules/permits"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 	"github.com/poolroll/poolroll/workflows/internal/protocol"
@@ -61,6 +62,7 @@ func runSemaphore(ctx workflow.Context, state semaphoreState) error {
 	})
 	flow.OnPauseAndResume(ctx, inbox, func(order Order) { s.halt(protocol.Sender(order)) }, func(Order) { s.halt("") })
 	flow.On(ctx, inbox, protocol.SignalAcquire, s.onAcquire)
+	flow.On(ctx, inbox, protocol.SignalWiden, s.onWiden)
 	flow.On(ctx, inbox, protocol.SignalRelease, func(claim permits.Claim) { s.release(claim.ID) })
 	inbox.Open(ctx)
 	if err := workflow.SetQueryHandler(ctx, StatusQuery, func() (permits.State, error) { return s.Permits.Shown(), nil }); err != nil {
@@ -85,6 +87,12 @@ func (s *semaphore) onSetLimits(change LimitsChange) {
 
 func (s *semaphore) onAcquire(claim permits.Claim) {
 	s.Permits.Request(claim)
+	s.Asked = append(s.Asked, claim.ID)
+	s.changed.Send()
+}
+
+func (s *semaphore) onWiden(claim permits.Claim) {
+	permits.Widen(&s.Permits, claim)
 	s.Asked = append(s.Asked, claim.ID)
 	s.changed.Send()
 }
@@ -124,7 +132,7 @@ func (s *semaphore) answer(ctx workflow.Context) {
 	asked := s.takeAsked()
 	for _, claim := range s.Permits.Holders {
 		if slices.Contains(granted, claim) || asked[claim.ID] {
-			send(claim, protocol.PermitAnswer{Granted: true, HaltedBy: s.Permits.HaltedBy})
+			send(claim, protocol.PermitAnswer{Granted: true, Surge: claim.Surge, HaltedBy: s.Permits.HaltedBy})
 		}
 	}
 	for _, claim := range s.Permits.Waiters {
@@ -206,7 +214,7 @@ func (s *semaphore) publish(ctx workflow.Context) {
 	limit := status.Limits.Effective().Pools
 	lines := []string{fmt.Sprintf("%d of %d permits held, %d waiting", len(status.Holders), limit, len(s.Permits.Waiters))}
 	if status.HaltedBy != "" {
-		lines = append(lines, flow.WaitingLine(protocol.FleetResume(status.HaltedBy)))
+		lines = append(lines, flow.WaitingLine(runs.FleetResume(status.HaltedBy)))
 	}
 	for _, claim := range status.Holders {
 		lines = append(lines, fmt.Sprintf("  %s (upgrade %s, surge %d)", claim.Pool, claim.Upgrade, claim.Surge))

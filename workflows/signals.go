@@ -24,3 +24,25 @@ const SignalCancel = "cancel"
 // SignalWake tells a Pool that a node of its cluster has changed. It has no
 // payload: the Pool looks for itself.
 const SignalWake = protocol.SignalWake
+
+// SignalSkipWait ends a stage's wait. It carries an Order.
+const SignalSkipWait = "skip-wait"
+
+// NodeOrder is a person's order about one node of an Upgrade.
+type NodeOrder = protocol.NodeOrder
+
+// The signals to an Upgrade that carry a NodeOrder.
+const (
+	// SignalSkipNode leaves a node as it is, and lets the others go on.
+	SignalSkipNode = protocol.SignalSkipNode
+	// SignalRetryNode gives a drain its time again, also one that was given up.
+	SignalRetryNode = protocol.SignalRetryNode
+	// SignalForceNode deletes the pods that hold a drain, whatever their budgets. It gives up no local data.
+	SignalForceNode = protocol.SignalForceNode
+)
+
+// SetOrder is a person's change to the surge and the timeouts of an Upgrade.
+type SetOrder = protocol.SetOrder
+
+// SignalSet carries a SetOrder.
+const SignalSet = protocol.SignalSet

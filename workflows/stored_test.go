@@ -42,6 +42,8 @@ var storedTypes = map[string]reflect.Type{
 	"memo-node":         reflect.TypeFor[runs.NodeRecord](),
 	"memo-upgrade":      reflect.TypeFor[runs.Status](),
 	"signal-limits":     reflect.TypeFor[LimitsChange](),
+	"signal-node-order": reflect.TypeFor[protocol.RoutedOrder](),
+	"signal-set":        reflect.TypeFor[SetOrder](),
 	"signal-order":      reflect.TypeFor[Order](),
 	"signal-permit":     reflect.TypeFor[protocol.PermitAnswer](),
 	"signal-report":     reflect.TypeFor[protocol.NodeReport](),

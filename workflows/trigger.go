@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
@@ -17,11 +18,17 @@ import (
 
 // The signals to a Trigger.
 const (
-	// SignalStore carries the upgrade file that takes the stored one's place.
+	// SignalStore carries the StoredFile that takes the stored one's place.
 	SignalStore = "store"
 	// SignalEvent carries a spec.Event.
 	SignalEvent = "event"
 )
+
+// StoredFile is an upgrade file, and where it was read from if that is known.
+type StoredFile struct {
+	spec.Upgrade
+	Source runs.Source `json:"source,omitzero"`
+}
 
 const (
 	// rememberedEvents is how many events later a repeat is still known for one.
@@ -45,6 +52,8 @@ type triggerState struct {
 	DueSince time.Time   `json:"dueSince,omitzero"`
 	// Insisted is set if somebody asked for the run, knowing how the last one ended.
 	Insisted bool `json:"insisted,omitempty"`
+	// Reported stands for the blockers that the latest run has told people of.
+	Reported string `json:"reported,omitempty"`
 }
 
 type trigger struct {
@@ -58,8 +67,9 @@ type trigger struct {
 func runTrigger(ctx workflow.Context, state triggerState) error {
 	t := &trigger{triggerState: state, stored: flow.NewWakeup(ctx)}
 	inbox := flow.NewInbox(ctx)
-	flow.On(ctx, inbox, SignalStore, func(file spec.Upgrade) {
-		t.Trigger = runs.Trigger{File: file}
+	flow.On(ctx, inbox, SignalStore, func(file StoredFile) {
+		t.Trigger = runs.Trigger{File: file.Upgrade, Source: file.Source}
+		t.Reported = ""
 		t.stored.Send()
 	})
 	flow.On(ctx, inbox, SignalEvent, t.onEvent)
@@ -173,14 +183,13 @@ func (t *trigger) startDueRun(ctx workflow.Context) error {
 		return ctx.Err()
 	}
 
-	outcome := last.Objection(plan)
-	switch {
-	case plan.Current():
-		outcome = "nothing to do: the fleet is at the target"
-	case outcome != "" && !t.Insisted:
-		outcome = "held: " + outcome
-	default:
-		err := t.start(ctx, UpgradeInput{Upgrade: file, Options: runs.Options{Cause: t.Due.String(), Earlier: last.Origins}})
+	// A message to this very trigger may undo its own upgrade's rollback, as it may repeat a run that was stopped.
+	holds := lists.Filter(last.Holds, func(hold runs.Hold) bool { return !t.Insisted || hold.Upgrade != file.Name })
+	verdict := t.decide(ctx, plan, last, holds)
+	if verdict.starts {
+		err := t.start(ctx, UpgradeInput{Upgrade: file, Options: runs.Options{
+			Cause: t.Due.String(), Source: t.Source, Earlier: last.Origins, Holds: holds, SkipBlockedPools: file.On.SkipBlockedPools,
+		}})
 		if temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 			return nil
 		}
@@ -188,13 +197,44 @@ func (t *trigger) startDueRun(ctx workflow.Context) error {
 			return err
 		}
 		t.Shown.Runs++
-		outcome = "started the upgrade"
 	}
-	t.showOutcome(ctx, *t.Due, outcome)
+	t.Reported = verdict.blockers
+	t.showOutcome(ctx, *t.Due, verdict.outcome)
 	t.Due = nil
 	t.Insisted = false
 	t.Shown.Waiting = ""
 	return nil
+}
+
+// A verdict is what comes of a run that is due.
+type verdict struct {
+	starts  bool
+	outcome string
+	// blockers is the key of those that people know of afterwards.
+	blockers string
+}
+
+func (t *trigger) decide(ctx workflow.Context, plan runs.Plan, last runs.LastRun, holds []runs.Hold) verdict {
+	if plan.Current() {
+		return verdict{outcome: "nothing to do: the fleet is at the target"}
+	}
+	if objection := last.Objection(plan); objection != "" && !t.Insisted {
+		return verdict{outcome: "held: " + objection}
+	}
+	plan.Findings = slices.Concat(plan.Findings, runs.TriggerBlockers(t.File, plan, holds))
+	if len(plan.Findings) == 0 || !flow.Since(ctx, "blockers-told-once") {
+		return verdict{starts: true, outcome: "started the upgrade"}
+	}
+	standstill := runs.StandstillOf(plan)
+	why := runs.DescribeAcrossFleet(plan.Findings)
+	switch {
+	case standstill.Free > 0 && t.File.On.SkipBlockedPools:
+		return verdict{starts: true, outcome: "started the upgrade, without the pools that are blocked: " + why, blockers: standstill.Key}
+	case standstill.Free == 0 && standstill.OnlyHolds:
+		return verdict{outcome: "held: " + why}
+	}
+	// A run that only meets its blockers changes nothing. It puts them on record and tells people, which once is enough.
+	return verdict{starts: standstill.Key != t.Reported || t.Insisted, outcome: "blocked, so no pool began: " + why, blockers: standstill.Key}
 }
 
 func (t *trigger) awaitRun(ctx workflow.Context) error {

@@ -1,12 +1,14 @@
 package workflows
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/poolroll/poolroll/activities"
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
@@ -126,4 +128,56 @@ func TestMilestonesOutlastAnOutageAndDoNotHoldTheUpgrade(t *testing.T) {
 	h.wantSuccess()
 	const lastTries = 3
 	h.wantCount("Publish succeeded", lastTries)
+}
+
+// blockedHarness has a pool in each of two clusters, of which the second has a blocker. It ticks every hour.
+func blockedHarness(t *testing.T, on spec.TriggerRules, holds ...runs.Hold) (h *harness, last func() string) {
+	h = triggerHarness(t, runs.PhaseSucceeded)
+	h.mock("ReadLastRun", func() (runs.LastRun, error) { return runs.LastRun{Holds: holds}, nil })
+	h.mock("PlanBlockers", func(request activities.PlanRequest) (plan runs.Plan, _ error) {
+		cluster := request.Cluster.Name
+		pool := runs.PoolPlan{PoolRef: nodepool.PoolRef{Cluster: cluster, ClusterID: cluster, Name: "apps"}, To: spec.Release{Version: "1.36.2"}}
+		pool.UpToDate = cluster == "staging" && len(h.find("Upgrade skipBlockedPools")) > 0 || cluster == "production" && len(holds) > 0
+		if plan.Pools = []runs.PoolPlan{pool}; cluster == "production" && len(holds) == 0 {
+			plan.Findings = []runs.Finding{{Code: spec.CodeBarePod, Severity: runs.Blocker, Cluster: cluster, Pool: "apps", Object: spec.Object{Kind: "Pod", Name: "debug"}}}
+		}
+		return plan, nil
+	})
+	h.signalAt(time.Second, SignalStore, spec.Upgrade{Name: "patch", On: on, Clusters: []spec.Cluster{{Name: "staging"}, {Name: "production"}}})
+	for tick := range 3 {
+		h.signalAt(time.Minute+time.Duration(tick)*90*time.Minute, SignalEvent, spec.Event{ID: "tick", Source: spec.SourceSchedule})
+	}
+	return h, func() string { return queryStatus[runs.TriggerStatus](h).Last }
+}
+
+func TestATriggerTellsOfItsBlockersOnceAndCanSkipThem(t *testing.T) {
+	for _, skips := range []bool{false, true} {
+		h, last := blockedHarness(t, spec.TriggerRules{SkipBlockedPools: skips})
+		h.ExecuteWorkflow(runTrigger, triggerState{})
+		h.wantCount("Upgrade", 1)
+		if got := last(); !strings.Contains(got, "blocked, so no pool began: production/apps: Pod debug") {
+			t.Errorf("it says %q", got)
+		}
+		if skipped := len(h.find("Upgrade skipBlockedPools")) > 0; skipped != skips {
+			t.Errorf("with skipBlockedPools: %t, it started %v", skips, h.find("Upgrade"))
+		}
+	}
+}
+
+func TestARollbackHoldsItsReleaseAgainstEveryTrigger(t *testing.T) {
+	for name, c := range map[string]struct {
+		upgrade, version string
+		runs             int
+	}{
+		"another upgrade's":                   {"by-hand", "1.36.2", 0},
+		"its own, until a message insists":    {"patch", "1.36.2", 1},
+		"of a release that is not its target": {"by-hand", "1.36.1", 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, _ := blockedHarness(t, spec.TriggerRules{}, runs.Hold{Upgrade: c.upgrade, PoolID: "staging/apps", Release: spec.Release{Version: c.version}})
+			h.messageAt(5*time.Hour, "now", "")
+			h.ExecuteWorkflow(runTrigger, triggerState{})
+			h.wantCount("Upgrade", c.runs)
+		})
+	}
 }

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
@@ -41,6 +40,14 @@ type upgrade struct {
 	unplanned   []runs.Finding
 	cancelledBy string
 	lastOrder   Order
+	// amended has all that people have set, and the latest of those orders.
+	amended SetOrder
+	// needsOtherApprover is set if the current stage refuses the starter's approval.
+	needsOtherApprover bool
+	// wait is the stage's that is under way, if any is.
+	wait *stageWait
+	// didAll is set if the run has done all but what it was told to skip.
+	didAll bool
 	// paused is what a paused upgrade waits for.
 	paused string
 	// failing are the IDs of the pools that count against the failure budget.
@@ -61,13 +68,15 @@ func runUpgrade(ctx workflow.Context, input UpgradeInput) (runs.Status, error) {
 
 func newUpgrade(ctx workflow.Context, input UpgradeInput) *upgrade {
 	status := runs.Status{
-		Name:     input.Name,
-		Phase:    runs.PhaseRunning,
-		Started:  workflow.Now(ctx),
-		Pools:    []runs.PoolStatus{},
-		Cause:    input.Options.Cause,
-		Rollback: input.Options.Rollback,
-		Earlier:  input.Options.Earlier,
+		Name:      input.Name,
+		Phase:     runs.PhaseRunning,
+		Started:   workflow.Now(ctx),
+		Pools:     []runs.PoolStatus{},
+		StartedBy: cmp.Or(input.Options.By, input.Options.Cause),
+		Reason:    fmt.Sprintf("%.*s", runs.ReasonLimit, input.Options.Reason),
+		Cause:     input.Options.Cause,
+		Rollback:  input.Options.Rollback,
+		Earlier:   input.Options.Earlier,
 	}
 	for _, stage := range input.Stages {
 		status.Stages = append(status.Stages, stage.Name)
@@ -76,6 +85,9 @@ func newUpgrade(ctx workflow.Context, input UpgradeInput) *upgrade {
 }
 
 func (u *upgrade) run(ctx workflow.Context) error {
+	if err := u.followPredecessor(ctx); err != nil {
+		return err
+	}
 	if err := u.plan(ctx); err != nil {
 		return err
 	}
@@ -83,16 +95,26 @@ func (u *upgrade) run(ctx workflow.Context) error {
 		return err
 	}
 	u.clearLeases(ctx)
-	var wait spec.Duration
+	// ended are the stages whose waits are due before another begins.
+	var ended []int
 	for i, stage := range u.AllStages() {
 		pools := u.pendingPools(i)
 		if len(pools) == 0 {
 			if err := u.capUpgrades(ctx, i); err != nil {
 				return err
 			}
+			if stage.Name != "" && stage.Name == u.status.FailedWait && slices.Contains(u.stageOf, i) {
+				ended = append(ended, i)
+			}
 			continue
 		}
-		if err := u.enterStage(ctx, stage, wait); err != nil {
+		if err := u.waitAfter(ctx, ended); err != nil {
+			return err
+		}
+		if err := u.enterStage(ctx, i, ended); err != nil {
+			return err
+		}
+		if err := u.checkHolds(ctx, pools); err != nil {
 			return err
 		}
 		if err := u.capUpgrades(ctx, i); err != nil {
@@ -101,28 +123,39 @@ func (u *upgrade) run(ctx workflow.Context) error {
 		if err := u.rollPools(ctx, pools, *cmp.Or(stage.FailureBudget, &u.FailureBudget)); err != nil {
 			return err
 		}
-		wait = stage.Wait
+		ended = []int{i}
 	}
 	return u.skippedError()
 }
 
-// skippedError names what was left out for its blockers. The fleet is then not
+// skippedError names what was left out for its blockers, or on an order. The fleet is then not
 // upgraded, so the run must not pass for a success.
 func (u *upgrade) skippedError() error {
-	var skipped []string
+	var blocked, nodes, reasons []string
 	for _, pool := range u.status.Pools {
 		if pool.Blocked {
-			skipped = append(skipped, pool.String())
+			blocked = append(blocked, pool.String())
+		}
+		for _, node := range pool.SkippedNodes {
+			nodes = append(nodes, "node "+node+" of "+pool.String())
 		}
 	}
 	for _, finding := range u.unplanned {
-		skipped = append(skipped, finding.Object.String()+" ("+finding.Message+")")
+		blocked = append(blocked, finding.Object.String()+" ("+finding.Message+")")
 	}
-	if len(skipped) == 0 {
+	if len(blocked) > 0 {
+		reasons = append(reasons, "skipped for blockers: "+text.JoinNames(blocked))
+	}
+	if len(nodes) > 0 {
+		reasons = append(reasons, "skipped on an order: "+text.JoinNames(nodes))
+	}
+	if len(reasons) == 0 {
 		return nil
 	}
-	u.status.Blocked = true
-	return errors.New("skipped for blockers: " + text.JoinNames(skipped) + "; the rest is done")
+	u.status.Blocked = len(nodes) == 0
+	u.status.OnlySkips = len(nodes) > 0
+	u.didAll = true
+	return errors.New(text.JoinAllClauses(reasons) + "; the rest is done")
 }
 
 // pendingPools returns the indexes of a stage's pools that have something to do.
@@ -136,30 +169,56 @@ func (u *upgrade) pendingPools(stage int) []int {
 	return pools
 }
 
-// enterStage waits out the last stage's wait, and then for this one's approval.
-func (u *upgrade) enterStage(ctx workflow.Context, stage spec.Stage, wait spec.Duration) error {
-	if wait > 0 {
-		end := workflow.Now(ctx).Add(wait.Std()).UTC().Format(time.RFC3339)
-		u.showWaiting(ctx, fmt.Sprintf("the end of the wait after stage %s, at %s", u.status.Stage, end))
-		if err := flow.Sleep(ctx, wait.Std(), "Waiting for "+u.status.Waiting); err != nil {
-			return err
+// poolsOf returns the statuses of the pools of some stages.
+func (u *upgrade) poolsOf(stages ...int) (pools []runs.PoolStatus) {
+	for i, pool := range u.status.Pools {
+		if slices.Contains(stages, u.stageOf[i]) {
+			pools = append(pools, pool)
 		}
 	}
+	return pools
+}
+
+// enterStage waits for a stage's approval. Ended are the stages before it whose results the approver should know.
+func (u *upgrade) enterStage(ctx workflow.Context, index int, ended []int) error {
+	stage := u.AllStages()[index]
+	last := u.status.Stage
 	u.status.Stage = stage.Name
 	u.status.AwaitsApproval = stage.Approval
+	u.needsOtherApprover = spec.IsRefused(stage.AllowSelfApproval)
 	if stage.Approval {
 		u.showWaiting(ctx, fmt.Sprintf("approval of stage %s (poolroll approve %s)", stage.Name, u.Name))
 		milestone := u.milestone()
 		milestone.Change = runs.ChangeAwaitsApproval
 		milestone.Message = u.status.Waiting
+		pending := lists.Filter(u.poolsOf(index), func(pool runs.PoolStatus) bool { return pool.Phase == runs.PhasePending })
+		milestone.Summary = "It takes " + runs.DescribeTargets(pending) + "."
+		if len(ended) > 0 {
+			milestone.Summary += fmt.Sprintf(" Stage %s has ended with %s.", last, runs.SumUp(u.poolsOf(ended...)))
+		}
 		u.outbox.Add(ctx, milestone)
 	}
 	err := workflow.Await(ctx, func() bool { return !u.status.AwaitsApproval && u.paused == "" })
+	if stage.Approval && flow.Since(ctx, "approval-clears-alert") {
+		u.outbox.Add(ctx, runs.Milestone{Level: runs.LevelUpgrade, Change: runs.ChangeCleared, Upgrade: u.Name})
+	}
 	u.showWaiting(ctx, "")
 	return err
 }
 
 func (u *upgrade) showWaiting(ctx workflow.Context, what string) {
+	u.showWait(ctx, what, runs.Wait{Since: workflow.Now(ctx)})
+}
+
+// showWait changes the times only with the words, since a replay expects the same writes.
+func (u *upgrade) showWait(ctx workflow.Context, what string, wait runs.Wait) {
+	switch what {
+	case "":
+		u.status.Wait = runs.Wait{}
+	case u.status.Waiting:
+	default:
+		u.status.Wait = wait
+	}
 	u.status.Waiting = what
 	u.publish(ctx)
 }
@@ -171,14 +230,21 @@ func (u *upgrade) shown() runs.Status {
 	if u.paused != "" && !status.Phase.Ended() {
 		status.Phase = runs.PhasePaused
 		status.Waiting = u.paused
+		status.Wait = runs.Wait{Since: u.lastOrder.At}
 	}
 	return status
 }
 
 func (u *upgrade) milestone() runs.Milestone {
-	milestone := runs.Milestone{Level: runs.LevelUpgrade, Upgrade: u.Name, Stage: u.status.Stage, Message: u.status.Message}
+	milestone := runs.Milestone{Level: runs.LevelUpgrade, Upgrade: u.Name, Rollback: u.status.Rollback, Stage: u.status.Stage, Message: u.status.Message}
 	switch {
 	case u.status.Phase.Ended():
+		milestone.Blocked = u.status.Blocked
+		milestone.OnlySkips = u.status.OnlySkips
+		milestone.Mended = u.didAll && len(u.status.Unmended) == 0
+		if len(u.status.Pools) > 0 {
+			milestone.Summary = runs.SumUp(u.status.Pools) + "."
+		}
 	case u.paused != "":
 		milestone.Message = u.paused
 	case !u.outbox.Begun:
@@ -196,7 +262,7 @@ func (u *upgrade) publish(ctx workflow.Context) {
 
 // upgradeDetails is the status as Temporal's UI shows it.
 func upgradeDetails(status runs.Status) string {
-	headline := string(status.Phase)
+	headline := runs.Title(status.Name, status.Rollback) + ": " + string(status.Phase)
 	if status.Stage != "" {
 		headline += ", stage " + status.Stage
 	}
@@ -207,44 +273,13 @@ func upgradeDetails(status runs.Status) string {
 	return flow.AsText(lines...)
 }
 
-func (u *upgrade) finish(ctx workflow.Context, cause error) (runs.Status, error) {
-	u.status.Ended = workflow.Now(ctx)
-	u.status.Waiting = ""
-	u.status.AwaitsApproval = false
-	for i, pool := range u.status.Pools {
-		if !pool.Phase.Ended() {
-			u.status.Pools[i].Phase = runs.PhaseSkipped
-		}
-	}
-	var err error
-	switch {
-	case cause == nil:
-		u.status.Phase = runs.PhaseSucceeded
-	case ctx.Err() != nil:
-		u.status.Phase = runs.PhaseCancelled
-		u.status.Blocked = false
-		if u.cancelledBy != "" {
-			u.status.Message = "asked by " + u.cancelledBy
-		}
-		err = temporal.NewCanceledError()
-	default:
-		u.status.Phase = runs.PhaseFailed
-		u.status.Message = flow.Reason(cause)
-		err = temporal.NewNonRetryableApplicationError(u.status.Message, "UpgradeFailed", nil)
-	}
-	u.outbox.AddPhase(ctx, u.status.Phase, u.milestone())
-	u.outbox.Close(ctx)
-	u.publish(ctx)
-	return asPayload(u.status), err
-}
-
 // unfinishedError names the pools that did not get to their target, if there are any.
 func (u *upgrade) unfinishedError(pools []int) error {
 	var failed []string
 	onlyBlocked := true
 	for _, i := range pools {
 		pool := u.status.Pools[i]
-		if pool.Phase == runs.PhaseFailed || pool.Phase == runs.PhaseCancelled {
+		if stopsLaterStages(pool) {
 			failed = append(failed, pool.String())
 			onlyBlocked = onlyBlocked && pool.Blocked
 		}

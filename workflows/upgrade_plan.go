@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/poolroll/poolroll/activities"
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/packed"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
@@ -39,6 +39,9 @@ func (u *upgrade) plan(ctx workflow.Context) error {
 	if err := workflow.ExecuteActivity(flow.Step(ctx, "Check the upgrade file"), acts.Validate, u.Upgrade).Get(ctx, nil); err != nil {
 		return err
 	}
+	if err := u.checkStarter(); err != nil {
+		return err
+	}
 	u.showWaiting(ctx, "the plan")
 	u.Upgrade = u.Options.Scope(u.Upgrade)
 	u.staging = spec.StagingOf(u.Upgrade)
@@ -46,7 +49,10 @@ func (u *upgrade) plan(ctx workflow.Context) error {
 	var blockers []runs.Finding
 	// together has no cluster's own findings, and so only those of a cluster that is listed twice.
 	var together runs.Plan
-	for i, plan := range planClusters(ctx, u.Upgrade, u.Options) {
+	plans := planClusters(ctx, u.Upgrade, u.Options)
+	triggers := u.triggerBlockers(plans)
+	for i, plan := range plans {
+		plan.Findings = append(plan.Findings, triggers[u.Clusters[i].Name]...)
 		blockers = append(blockers, plan.Findings...)
 		together.Add(runs.Plan{Pools: plan.Pools})
 		for _, pool := range plan.Pools {
@@ -78,6 +84,47 @@ func (u *upgrade) plan(ctx workflow.Context) error {
 	return u.refuse(blockers)
 }
 
+// triggerBlockers are by cluster. A run that a person has started has none.
+func (u *upgrade) triggerBlockers(plans []runs.Plan) map[string][]runs.Finding {
+	if u.Options.Cause == "" {
+		return nil
+	}
+	blockers := runs.TriggerBlockers(u.Upgrade, runs.Join(plans), u.Options.Holds)
+	return lists.GroupBy(blockers, func(f runs.Finding) string { return f.Cluster })
+}
+
+// checkHolds stops a trigger's run before a stage, if one of its pools has been rolled back from the target since the plan.
+func (u *upgrade) checkHolds(ctx workflow.Context, pools []int) error {
+	if u.Options.Cause == "" || !flow.Since(ctx, "holds-at-each-stage") {
+		return nil
+	}
+	var holds []runs.Hold
+	if err := workflow.ExecuteActivity(recordStep(ctx, "Look for rollbacks"), acts.FindHolds).Get(ctx, &holds); err != nil {
+		return err
+	}
+	var plans []runs.PoolPlan
+	for _, i := range pools {
+		plans = append(plans, u.plans[i])
+	}
+	// Those of its own name are older than the run, so the trigger has judged them.
+	blockers := runs.HeldBack(plans, slices.DeleteFunc(holds, func(hold runs.Hold) bool { return hold.Upgrade == u.Name }))
+	if len(blockers) == 0 {
+		return nil
+	}
+	u.status.Blocked = true
+	return errors.New("no further stage has begun, because of blockers: " + runs.DescribeAcrossFleet(blockers))
+}
+
+// checkStarter refuses a run whose starter could approve it all the same, by not saying who they are.
+func (u *upgrade) checkStarter() error {
+	for _, stage := range u.Stages {
+		if spec.IsRefused(stage.AllowSelfApproval) && u.status.StartedBy == "" && !u.Options.Rollback {
+			return fmt.Errorf("stage %s refuses the approval of whoever started the run; give your name as options.by", stage.Name)
+		}
+	}
+	return nil
+}
+
 func (u *upgrade) addPool(cluster spec.Cluster, plan runs.PoolPlan, blockers []runs.Finding) {
 	status := plan.Status(u.Name)
 	status.TerraformAddress = cluster.Terraform[plan.Name]
@@ -94,7 +141,7 @@ func (u *upgrade) addPool(cluster spec.Cluster, plan runs.PoolPlan, blockers []r
 
 func (u *upgrade) refuse(blockers []runs.Finding) error {
 	u.status.Blocked = true
-	return errors.New("nothing was changed, because of blockers: " + runs.DescribeFindings(blockers))
+	return errors.New("nothing was changed, because of blockers: " + runs.DescribeAcrossFleet(blockers))
 }
 
 // planTimeout lets the largest clusters of one account be read at its rate of calls. Heartbeats tell of a dead worker sooner.
@@ -106,11 +153,7 @@ func planClusters(ctx workflow.Context, file spec.Upgrade, options runs.Options)
 	for batch := range slices.Chunk(activities.NewPlanRequests(file, options), parallelPlans) {
 		var futures []workflow.Future
 		for _, request := range batch {
-			// Attempts and not a deadline, which would run out while no worker is up.
-			planning := workflow.WithRetryPolicy(flow.Step(ctx, "Plan "+request.Cluster.Name), temporal.RetryPolicy{
-				InitialInterval: 500 * time.Millisecond, MaximumInterval: 15 * time.Second, MaximumAttempts: planAttempts,
-			})
-			planning = workflow.WithStartToCloseTimeout(planning, planTimeout)
+			planning := workflow.WithStartToCloseTimeout(flow.StepOfTries(ctx, "Plan "+request.Cluster.Name, planAttempts), planTimeout)
 			futures = append(futures, workflow.ExecuteActivity(planning, acts.PlanBlockers, request))
 		}
 		for i, future := range futures {

@@ -34,14 +34,14 @@ func (u *upgrade) rollPools(ctx workflow.Context, pools []int, failureBudget int
 		if len(u.failing) > failureBudget || ctx.Err() != nil {
 			break
 		}
-		pausedAtStart := u.paused
+		pausedAtStart, amendedAtStart := u.paused, u.amended
 		child := startPool(ctx, u.poolState(i))
 		watch.add(child, func(ctx workflow.Context) { u.onPoolEnded(ctx, i, child) })
 		// One after another, so that they queue in the file's order.
 		err := child.GetChildWorkflowExecution().Get(uncancelled, nil)
 		if err == nil && !u.status.Pools[i].Phase.Ended() {
 			u.status.Pools[i].Phase = runs.PhaseRunning
-			u.catchUp(ctx, i, pausedAtStart)
+			u.catchUp(ctx, i, pausedAtStart, amendedAtStart)
 		}
 	}
 	u.publish(ctx)
@@ -77,7 +77,7 @@ func (u *upgrade) clearLeases(ctx workflow.Context) {
 }
 
 func (u *upgrade) poolState(i int) poolflow.State {
-	plan := u.plans[i]
+	plan := u.amendedPlan(i)
 	var state poolflow.State
 	state.Job = poolflow.Job{
 		Settings:       plan.Settings,
@@ -98,12 +98,26 @@ func (u *upgrade) poolState(i int) poolflow.State {
 		ClusterID: plan.ClusterID,
 		Priority:  u.Options.Priority,
 		// A pool that was empty when planned may have machines by its turn.
-		Surge: max(plan.Surge, min(1, plan.Settings.MaxSurge.Value)),
+		Surge: max(min(plan.Surge, u.plans[i].Surge), min(1, plan.Settings.MaxSurge.Value)),
 	}
+	// The Semaphore refuses a claim above the fleet's limit, so the pool asks for the rest once it has its permit.
+	state.SurgeSet = plan.Surge > state.Claim.Surge
 	if !u.Options.IgnoreWindows {
 		state.Calendar = u.CalendarFor(u.clusterOf(plan))
 	}
 	return state
+}
+
+// amendedPlan is a pool's plan with what people have set since.
+func (u *upgrade) amendedPlan(i int) runs.PoolPlan { return amend(u.plans[i], u.amended.Amendment) }
+
+func amend(plan runs.PoolPlan, amendment spec.Amendment) runs.PoolPlan {
+	planned := plan.Settings.MaxSurge
+	plan.Settings = amendment.Apply(plan.Settings, plan.Location.Cloud())
+	if plan.Settings.MaxSurge != planned {
+		plan.Surge = min(plan.Settings.MaxSurge.Of(plan.Size), plan.Size)
+	}
+	return plan
 }
 
 func (u *upgrade) clusterOf(plan runs.PoolPlan) spec.Cluster {
@@ -183,7 +197,7 @@ func (u *upgrade) onPoolEnded(ctx workflow.Context, i int, child workflow.ChildW
 	// Terraform knows a pool that was once replaced by its group's name, which the plan lacks.
 	status.TerraformAddress = cmp.Or(status.TerraformAddress, u.clusterOf(u.plans[i]).Terraform[status.Group])
 	u.status.Pools[i] = status
-	if status.Phase == runs.PhaseFailed || status.Phase == runs.PhaseCancelled {
+	if stopsLaterStages(status) {
 		u.onPoolFailed(status.ID())
 	}
 	// To publish at each pool's end would fill a large fleet's history. Readers take
@@ -193,6 +207,11 @@ func (u *upgrade) onPoolEnded(ctx workflow.Context, i int, child workflow.ChildW
 	if u.endedPools%max(1, len(u.plans)/updates) == 0 {
 		u.publish(ctx)
 	}
+}
+
+// stopsLaterStages is false for a pool that lacks only the nodes which a person has skipped, so that the rest would go on.
+func stopsLaterStages(pool runs.PoolStatus) bool {
+	return pool.Phase == runs.PhaseFailed && !pool.OnlySkips || pool.Phase == runs.PhaseCancelled
 }
 
 func (u *upgrade) onPoolFailed(poolID string) {

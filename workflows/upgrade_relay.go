@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/poolroll/poolroll/activities"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 )
@@ -38,19 +39,24 @@ type relay struct {
 }
 
 // broadcast gives an order to the Pools of these IDs, and does not wait: one that has ended needs none.
-func (r *relay) broadcast(ctx workflow.Context, poolIDs []string, signal string, order Order) {
+func (r *relay) broadcast(ctx workflow.Context, poolIDs []string, signal string, order Order, amendment *spec.Amendment) {
 	if !r.byActivity && r.sent+len(poolIDs) > ownSignalBudget {
 		r.byActivity = flow.Since(ctx, "relay-orders-by-activity")
 	}
 	if !r.byActivity {
+		var payload any = order
+		if amendment != nil {
+			payload = SetOrder{Order: order, Amendment: *amendment}
+		}
 		for _, id := range poolIDs {
-			r.signal(ctx, id, signal, order)
+			r.signal(ctx, id, signal, payload)
 		}
 		return
 	}
 	r.queued++
 	r.queue = append(r.queue, activities.ChildOrder{
-		Number: r.queued, Signal: signal, By: order.By, At: order.At, LastEvent: workflow.GetInfo(ctx).GetCurrentHistoryLength(),
+		Number: r.queued, Signal: signal, By: order.By, At: order.At, Amendment: amendment,
+		LastEvent: workflow.GetInfo(ctx).GetCurrentHistoryLength(),
 	})
 	if !r.sender.Running() {
 		r.sender = flow.Go(ctx, r.deliverQueue)

@@ -156,7 +156,7 @@ func TestTheRelayWaitsForItsSignalsOnlyWhereItMust(t *testing.T) {
 		"there is room for more":    {func(ctx workflow.Context, r *relay) { r.makeRoom(ctx, pendingSignalLimit-pools) }, 0},
 		"one more would be refused": {func(ctx workflow.Context, r *relay) { r.makeRoom(ctx, pendingSignalLimit-pools+1) }, time.Minute},
 		"the activity would overtake them": {func(ctx workflow.Context, r *relay) {
-			r.broadcast(ctx, make([]string, ownSignalBudget), SignalResume, Order{})
+			r.broadcast(ctx, make([]string, ownSignalBudget), SignalResume, Order{}, nil)
 			check(t, r.sender.Wait(ctx))
 		}, time.Minute},
 	} {
@@ -166,7 +166,7 @@ func TestTheRelayWaitsForItsSignalsOnlyWhereItMust(t *testing.T) {
 		var waited time.Duration
 		h.ExecuteWorkflow(func(ctx workflow.Context) error {
 			var r relay
-			r.broadcast(ctx, make([]string, pools), SignalPause, Order{})
+			r.broadcast(ctx, make([]string, pools), SignalPause, Order{}, nil)
 			c.then(ctx, &r)
 			waited = workflow.Now(ctx).Sub(testStart).Truncate(time.Minute)
 			return nil

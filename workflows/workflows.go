@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/poolroll/poolroll/activities"
+	"github.com/poolroll/poolroll/internal/memos"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 	"github.com/poolroll/poolroll/workflows/internal/nodeflow"
@@ -21,7 +22,7 @@ const TaskQueue = "poolroll"
 
 // The workflows' names.
 const (
-	UpgradeWorkflow      = "Upgrade"
+	UpgradeWorkflow      = memos.UpgradeWorkflow
 	PoolWorkflow         = protocol.PoolWorkflow
 	NodeWorkflow         = protocol.NodeWorkflow
 	SemaphoreWorkflow    = protocol.SemaphoreWorkflow

@@ -15,12 +15,12 @@ import (
 	"golang.org/x/term"
 
 	"github.com/poolroll/poolroll/activities"
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/doctor"
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/rollout"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/internal/view"
 	"github.com/poolroll/poolroll/workers"
 	"github.com/poolroll/poolroll/workflows"
 )

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +16,13 @@ import (
 	"github.com/poolroll/poolroll/workflows"
 )
 
+const (
+	maxSurgeUsage         = "the most extra machines in a pool: a `count` or a percentage"
+	drainTimeoutUsage     = "the longest `time` that one node's drain may take"
+	soakUsage             = "the `time` between a node's drain and its removal"
+	provisionTimeoutUsage = "the longest `time` that a new node may take to serve"
+)
+
 // settingFlags are the flags that override an upgrade file.
 type settingFlags struct{ overrides spec.Overrides }
 
@@ -24,11 +33,11 @@ func (f *settingFlags) addTo(command *cobra.Command) {
 		return err
 	})
 	complete(command, "strategy", string(spec.Reimage), string(spec.Replace), string(spec.Direct), string(spec.Native))
-	flags.Func("max-surge", "the most extra machines in a pool: a `count` or a percentage", setter(&o.MaxSurge, spec.ParseAmount))
+	flags.Func("max-surge", maxSurgeUsage, setter(&o.MaxSurge, spec.ParseAmount))
 	flags.Func("max-unavailable", "the most nodes out of service in a pool: a `count` or a percentage", setter(&o.MaxUnavailable, spec.ParseAmount))
-	flags.Func("drain-timeout", "the longest `time` that one node's drain may take", setter(&o.DrainTimeout, spec.ParseDuration))
-	flags.Func("soak", "the `time` between a node's drain and its removal", setter(&o.Soak, spec.ParseDuration))
-	flags.Func("provision-timeout", "the longest `time` that a new node may take to serve", setter(&o.ProvisionTimeout, spec.ParseDuration))
+	flags.Func("drain-timeout", drainTimeoutUsage, setter(&o.DrainTimeout, spec.ParseDuration))
+	flags.Func("soak", soakUsage, setter(&o.Soak, spec.ParseDuration))
+	flags.Func("provision-timeout", provisionTimeoutUsage, setter(&o.ProvisionTimeout, spec.ParseDuration))
 }
 
 func setter[T any](field **T, parse func(string) (T, error)) func(string) error {
@@ -55,6 +64,8 @@ func (f *settingFlags) over(file spec.Upgrade, source string) (spec.Upgrade, err
 type fileFlags struct {
 	settingFlags
 	path string
+	// read is the file as load has found it.
+	read runs.Source
 }
 
 func (f *fileFlags) addTo(command *cobra.Command) {
@@ -79,10 +90,14 @@ func (f *fileFlags) load(command *cobra.Command) (spec.Upgrade, error) {
 	if f.path == "" {
 		return spec.Upgrade{}, badInput(errors.New("name the upgrade file with -f FILE"))
 	}
-	file, err := readInput(command, f.path, builtin.Kinds().Parse)
+	digest := sha256.New()
+	file, err := readInput(command, f.path, func(name string, source io.Reader) (spec.Upgrade, error) {
+		return builtin.Kinds().Parse(name, io.TeeReader(source, digest))
+	})
 	if err != nil {
 		return file, err
 	}
+	f.read = runs.Source{Path: inputName(f.path), Digest: hex.EncodeToString(digest.Sum(nil))}
 	return f.over(file, inputName(f.path))
 }
 

@@ -1,16 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/internal/view"
 )
 
 const (
@@ -20,14 +22,62 @@ const (
 	patience = 10 * time.Second
 )
 
+// follower is how a command follows a run.
+type follower struct {
+	format output
+	// noWait has it return once the run cannot go on without a person.
+	noWait bool
+}
+
+func (f *follower) addNoWaitTo(command *cobra.Command) {
+	command.Flags().BoolVar(&f.noWait, "no-wait", false, "return with status 4 when the run waits for a person")
+}
+
 // follow shows a run until it ends, and then its result.
-func follow(command *cobra.Command, s session, name, runID string) (runs.Status, error) {
-	display := view.NewDisplay(command.OutOrStdout())
-	status, err := s.watch(command.Context(), display, name, runID)
-	if display.Close(); err == nil {
-		view.Result(command.OutOrStdout(), status)
+func (f follower) follow(command *cobra.Command, s session, name, runID string) (runs.Status, error) {
+	var display view.Display
+	if f.format.name == formatJSON {
+		display = view.NewJSONLines(command.OutOrStdout(), command.ErrOrStderr())
+	} else {
+		display = view.NewDisplay(command.OutOrStdout())
 	}
-	return status, err
+	status, err := f.watch(command.Context(), s, display, name, runID)
+	display.Close()
+	if err != nil {
+		return status, err
+	}
+	jsonLine(command, f.format, status)
+	if !status.Phase.Ended() {
+		return status, exitError{exitAwaitsPerson, s.leftWaiting(status)}
+	}
+	view.Result(f.format.words(command), status)
+	return status, nil
+}
+
+// standstill tells when a run has come to wait for nothing but a person.
+type standstill struct{ since time.Time }
+
+// settleTime lets an order that was just given reach the pools, and a pool take a permit that was just freed.
+const settleTime = 2 * time.Second
+
+func (w *standstill) reached(run control.Run) bool {
+	working := func(pool runs.PoolStatus) bool {
+		return pool.Phase == runs.PhaseRunning || pool.Phase == runs.PhaseRestoring
+	}
+	if run.AwaitsPerson == "" || slices.ContainsFunc(run.Pools, working) {
+		w.since = time.Time{}
+		return false
+	}
+	w.since = cmp.Or(w.since, time.Now())
+	return !run.Busy && time.Since(w.since) >= settleTime
+}
+
+func (s session) leftWaiting(status runs.Status) error {
+	then := "The same command rejoins it"
+	if !s.Served() {
+		then = "Nothing carries it on until you run the same command again"
+	}
+	return fmt.Errorf("%s waits for a person: %s. %s", runs.Title(status.Name, status.Rollback), status.AwaitsPerson, then)
 }
 
 // outcome makes a run's result the command's exit status.
@@ -41,26 +91,27 @@ func outcome(status runs.Status, err error) error {
 	return exitError{status: exitFailed}
 }
 
-func (s session) watch(ctx context.Context, display view.Display, name, runID string) (runs.Status, error) {
+func (f follower) watch(ctx context.Context, s session, display view.Display, name, runID string) (runs.Status, error) {
 	var scene view.Scene
 	var latest runs.Status
+	var waiting standstill
 	lastChange := time.Now()
 	err := s.poll(ctx, func(reading context.Context) bool {
 		run, err := s.Read(reading, name, runID)
+		if display.ShowsPermits() {
+			if permits, err := s.Permits(reading); err == nil {
+				scene.Permits = permits
+			}
+		}
 		switch latest = run.Status; {
 		case ctx.Err() != nil:
 			return false
-		case err == nil && run.Over():
+		case err == nil && (run.Over() || f.noWait && waiting.reached(run)):
 			return true
 		case err == nil && !reflect.DeepEqual(latest, scene.Status):
 			lastChange, scene.Status, scene.Notice = time.Now(), latest, ""
 		case time.Since(lastChange) > patience:
 			lastChange, scene.Notice = time.Now(), s.obstacle(reading, run, err)
-		}
-		if display.ShowsPermits() {
-			if permits, err := s.Permits(reading); err == nil {
-				scene.Permits = permits
-			}
 		}
 		if scene.Now = time.Now(); scene.Status.Name != "" || scene.Notice != "" {
 			display.Show(scene)
@@ -71,9 +122,9 @@ func (s session) watch(ctx context.Context, display view.Display, name, runID st
 	case err == nil:
 		return latest, nil
 	case ctx.Err() != nil:
-		return latest, s.detached(name)
+		return latest, s.detached(name, scene.Status.Rollback)
 	}
-	return latest, fmt.Errorf("%w; the same command rejoins upgrade %s", err, name)
+	return latest, fmt.Errorf("%w; the same command rejoins %s", err, runs.Title(name, scene.Status.Rollback))
 }
 
 // poll calls look until it is done. It fails if the session does, or ctx ends.
@@ -116,10 +167,11 @@ func (s session) missingWorker() string {
 	return "a worker; nothing is carrying it on until you run its command again, or poolroll serve"
 }
 
-func (s session) detached(name string) error {
+func (s session) detached(name string, rollback bool) error {
 	meanwhile := "waits until a poolroll command hosts it again, with its cordons and extra machines in place"
 	if s.Served() {
 		meanwhile = "goes on"
 	}
-	return fmt.Errorf("stopped following. Upgrade %s %s. The same command rejoins it; poolroll cancel %s stops it and restores the pools", name, meanwhile, name)
+	return fmt.Errorf("stopped following. %s %s. The same command rejoins it; poolroll cancel %s stops it and restores the pools",
+		view.Capital(runs.Title(name, rollback)), meanwhile, name)
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/permits"
+	"github.com/poolroll/poolroll/internal/view"
 	"github.com/poolroll/poolroll/workers"
 	"github.com/poolroll/poolroll/workflows"
 )
@@ -45,7 +45,7 @@ func newSetLimitsCommand() *cobra.Command {
 		RunE: action(func(command *cobra.Command, _ []string) error {
 			return changeFleet(command,
 				func(s session) error {
-					return s.SetLimits(command.Context(), workflows.LimitsChange{LimitsChange: change, Order: order()})
+					return s.SetLimits(command.Context(), workflows.LimitsChange{LimitsChange: change, Order: caller{}.order()})
 				},
 				func(permits permits.State) bool { return change.Apply(permits.Limits) == permits.Limits })
 		}),

@@ -14,17 +14,18 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/doctor"
+	"github.com/poolroll/poolroll/internal/view"
 	"github.com/poolroll/poolroll/workers"
 )
 
 // The exit statuses other than success.
 const (
-	exitFailed   = 1
-	exitBadInput = 2
-	exitBlocked  = 3
+	exitFailed       = 1
+	exitBadInput     = 2
+	exitBlocked      = 3
+	exitAwaitsPerson = 4
 )
 
 // exitError is an error with its exit status. With no cause, all has been said.
@@ -41,7 +42,7 @@ func badInput(cause error) error { return exitError{exitBadInput, cause} }
 // inputErrors are bad input, whichever command meets them.
 var inputErrors = []error{
 	workers.ErrSettings, workers.ErrNoState,
-	control.ErrUnknown, control.ErrNoTrigger, control.ErrBadSchedule, control.ErrNoHPA,
+	control.ErrUnknown, control.ErrNoRun, control.ErrNoTrigger, control.ErrBadSchedule, control.ErrNoHPA,
 	doctor.ErrNoPool,
 }
 
@@ -72,14 +73,16 @@ func newRoot() *cobra.Command {
 		Short: "Upgrade Kubernetes node pools on AKS, GKE and EKS",
 		Long: `poolroll upgrades Kubernetes node pools on AKS, GKE and EKS.
 
-Exit status: 0 done, 1 failed or cancelled, 2 bad usage or input, 3 blockers found.`,
+Exit status: 0 done, 1 failed or cancelled, 2 bad usage or input, 3 blockers found,
+4 waiting for a person, under --no-wait.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		newInitCommand(), newValidateCommand(), newSchemaCommand(), newReportCommand(),
+		newInitCommand(), newValidateCommand(), newSchemaCommand(), newReportCommand(), newHistoryCommand(),
 		newDoctorCommand(), newPlanCommand(), newUpgradeCommand(), newStatusCommand(), newRollbackCommand(),
 		newPauseCommand(), newResumeCommand(), newApproveCommand(), newSkipSoakCommand(), newCancelCommand(),
+		newSkipWaitCommand(), newNodeCommand(), newSetCommand(),
 		newLimitsCommand(), newCleanupCommand(), newTriggerCommand(), newEventsCommand(), newHPACommand(),
 		newServeCommand(), newWorkerCommand(), newAgentCommand(), newWebhookCommand(), newVersionCommand(),
 	)

@@ -8,11 +8,14 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/poolroll/poolroll/internal/view"
 )
 
 const (
-	formatJSON = "json"
-	formatHTML = "html"
+	formatJSON     = "json"
+	formatHTML     = "html"
+	formatMarkdown = "markdown"
 )
 
 // output is the -o flag.
@@ -32,6 +35,21 @@ func (o *output) offer(command *cobra.Command, formats ...string) {
 		return nil
 	})
 	complete(command, "output", formats...)
+}
+
+// words is where a command that follows a run writes for people. In JSON, standard output has nothing else.
+func (o output) words(command *cobra.Command) io.Writer {
+	if o.name == formatJSON {
+		return command.ErrOrStderr()
+	}
+	return command.OutOrStdout()
+}
+
+// jsonLine writes an object, if the format is JSON.
+func jsonLine[T any](command *cobra.Command, o output, value T) {
+	if o.name == formatJSON {
+		view.JSONLine(command.OutOrStdout(), value)
+	}
 }
 
 // complete tells shells a flag's values.

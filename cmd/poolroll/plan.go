@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poolroll/poolroll/activities"
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/internal/view"
 	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/workers"
 	"github.com/poolroll/poolroll/workflows"
@@ -42,18 +42,26 @@ func newPlanCommand() *cobra.Command {
 			if all {
 				detail = view.Complete
 			}
-			asText := func(out io.Writer, plan runs.Plan) { view.Plan(out, plan, detail) }
-			if err := show(command, format, plan, asText); err != nil || len(plan.Blockers(options)) == 0 {
-				return err
-			}
-			return exitError{status: exitBlocked}
+			return showPlan(command, format, plan, detail, options)
 		}),
 	}
 	source.addTo(command)
-	format.addTo(command)
+	format.offer(command, "text", formatJSON, formatMarkdown)
 	addScopeFlags(command, &options)
 	command.Flags().BoolVar(&all, "all", false, "print every finding in full, where many of one code are otherwise grouped")
 	return command
+}
+
+// showPlan prints a plan, and ends as its blockers say.
+func showPlan(command *cobra.Command, format output, plan runs.Plan, detail view.Detail, options runs.Options) error {
+	asText := func(out io.Writer, plan runs.Plan) { view.Plan(out, plan, detail) }
+	if format.name == formatMarkdown {
+		asText = view.PlanMarkdown
+	}
+	if err := show(command, format, plan, asText); err != nil || len(plan.Blockers(options)) == 0 {
+		return err
+	}
+	return exitError{status: exitBlocked}
 }
 
 // A planPurpose says what a command needs of its plan.

@@ -13,12 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/doctor"
 	"github.com/poolroll/poolroll/internal/probe"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
+	"github.com/poolroll/poolroll/internal/view"
 )
 
 func (f *proofFlags) run(command *cobra.Command, format output, file spec.Upgrade, options runs.Options) error {

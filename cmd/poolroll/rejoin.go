@@ -1,12 +1,13 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -21,7 +22,7 @@ func (f *runFlags) rejoin(command *cobra.Command, s session, running control.Run
 	if err != nil {
 		return err
 	}
-	name, title := running.Name, view.Title(running.Name, running.Rollback)
+	name, title := running.Name, runs.Title(running.Name, running.Rollback)
 	if !started.Options.Includes(f.options) {
 		return badInput(fmt.Errorf("%s is running for %s only; give the same --cluster and --pool to rejoin it, or wait until it has ended",
 			title, text.JoinNames(slices.Concat(started.Options.Clusters, started.Options.Pools))))
@@ -35,11 +36,19 @@ func (f *runFlags) rejoin(command *cobra.Command, s session, running control.Run
 			return err
 		}
 	}
-	fmt.Fprintf(command.OutOrStdout(), "Rejoining %s.\n", title)
+	fmt.Fprintf(f.format.words(command), "Rejoining %s.\n", title)
 	if !sameFile || !started.Options.SameFlags(f.options) {
-		fmt.Fprintf(command.OutOrStdout(), "It was started with another file or other flags, and keeps those. To use these, run poolroll cancel %s first.\n", name)
+		fmt.Fprintf(f.format.words(command), "It was started with another file or other flags, and keeps those. To use these, run poolroll cancel %s first.\n", name)
 	}
-	if err := f.join(command, s, name, running.ID); err != nil || sameFile || f.detach {
+	if f.caller.reason != "" && f.caller.reason != running.Reason {
+		fmt.Fprintln(f.format.words(command), "It keeps the reason that it was started with, so this one is not on record.")
+	}
+	err = f.join(command, s, name, running.ID)
+	if exit, _ := errors.AsType[exitError](err); exit.status == exitAwaitsPerson && !sameFile {
+		// Whoever then approves would take the run for this file's.
+		return cmp.Or(f.requireCovered(command, *file, running.Pools), err)
+	}
+	if err != nil || sameFile || f.detach {
 		return err
 	}
 	return f.requireCovered(command, *file, nil)

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/text"
+	"github.com/poolroll/poolroll/internal/view"
 	"github.com/poolroll/poolroll/workers"
 	"github.com/poolroll/poolroll/workflows"
 )
@@ -18,12 +18,18 @@ import (
 type runFlags struct {
 	options runs.Options
 	detach  bool
+	caller  caller
+	follower
 }
 
 func (f *runFlags) addTo(command *cobra.Command) {
 	addScopeFlags(command, &f.options)
 	flags := command.Flags()
 	flags.BoolVar(&f.detach, "detach", false, "start it and return; needs a running poolroll serve")
+	f.addNoWaitTo(command)
+	f.caller.addTo(command)
+	f.format.addTo(command)
+	command.MarkFlagsMutuallyExclusive("detach", "no-wait")
 	flags.BoolVar(&f.options.IgnoreBlockers, "ignore-blockers", false, "try in spite of blockers; this never permits a loss of data")
 	flags.BoolVar(&f.options.SkipBlockedPools, "skip-blocked-pools", false, "roll the pools that have no blocker, and end with status 3 if any had")
 	flags.IntVar(&f.options.Priority, "priority", 0, "get permits ahead of upgrades with a lower `number`")
@@ -57,8 +63,8 @@ func (f *runFlags) startOrRejoin(command *cobra.Command, s session, name string,
 			return err
 		}
 		if last.Restoring {
-			fmt.Fprintf(command.OutOrStdout(), "The last run of %s was stopped from outside. Waiting for its pools to be restored.\n", name)
-			_, err = follow(command, s, name, last.ID)
+			fmt.Fprintf(f.format.words(command), "The last run of %s was stopped from outside. Waiting for its pools to be restored.\n", name)
+			_, err = follower{format: f.format}.follow(command, s, name, last.ID)
 			if err != nil {
 				return err
 			}
@@ -68,6 +74,11 @@ func (f *runFlags) startOrRejoin(command *cobra.Command, s session, name string,
 			return err
 		}
 	}
+}
+
+// planLine is the first line of a run's JSON.
+type planLine struct {
+	Plan runs.Plan `json:"plan"`
 }
 
 // start plans a run, and starts it unless there are blockers.
@@ -82,29 +93,40 @@ func (f *runFlags) start(command *cobra.Command, s session, input workflows.Upgr
 	}
 	detail := view.Brief
 	if input.Options.Rollback {
-		// No other command shows a rollback's plan.
 		detail = view.Complete
 	}
-	view.Plan(command.OutOrStdout(), plan, detail)
+	view.Plan(f.format.words(command), plan, detail)
+	jsonLine(command, f.format, planLine{plan})
 	if blockers := plan.Blockers(input.Options); len(blockers) > 0 && !input.Options.SkipBlockedPools {
+		jsonLine(command, f.format, runs.RefusedRun(plan, blockers))
 		return exitError{exitBlocked, fmt.Errorf("nothing was changed, because of %s", text.Plural(len(blockers), "blocker"))}
 	}
+	signed := f.caller.order()
+	input.Options.By, input.Options.Reason = signed.By, signed.Reason
 	runID, err := s.Start(command.Context(), input)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(command.OutOrStdout(), "Started %s.\n", view.Title(input.Name, input.Options.Rollback))
+	fmt.Fprintf(f.format.words(command), "Started %s.\n", runs.Title(input.Name, input.Options.Rollback))
 	return f.join(command, s, input.Name, runID)
 }
 
 // join follows a run to its end, unless it is to be left to itself.
 func (f *runFlags) join(command *cobra.Command, s session, name, runID string) error {
-	if link := s.link(name, runID); link != "" {
-		fmt.Fprintln(command.OutOrStdout(), "Temporal UI:", link)
+	words := f.format.words(command)
+	if link := s.Link(workflows.UpgradeID(name), runID); link != "" {
+		fmt.Fprintln(words, "Temporal UI:", link)
 	}
-	if f.detach {
-		fmt.Fprintf(command.OutOrStdout(), "Follow it with: poolroll status %s\n", name)
+	if !f.detach {
+		return outcome(f.follow(command, s, name, runID))
+	}
+	fmt.Fprintf(words, "Follow it with: poolroll status %s\n", name)
+	if f.format.name != formatJSON {
 		return nil
 	}
-	return outcome(follow(command, s, name, runID))
+	run, err := s.Read(command.Context(), name, runID)
+	if err == nil {
+		jsonLine(command, f.format, run.Status)
+	}
+	return err
 }

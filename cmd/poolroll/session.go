@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"os/user"
 
 	"github.com/spf13/cobra"
 
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/workers"
-	"github.com/poolroll/poolroll/workflows"
 )
 
 // session is this process's way to an installation's upgrades.
@@ -55,24 +51,4 @@ func withRun(command *cobra.Command, role workers.Role, name string, use func(se
 		}
 		return use(s, run)
 	})
-}
-
-// link is an upgrade's page in the Temporal UI, or "" if the UI is unknown.
-func (s session) link(name, runID string) string {
-	if s.UI() == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s/namespaces/default/workflows/%s/%s/timeline", s.UI(), url.PathEscape(workflows.UpgradeID(name)), runID)
-}
-
-// order signs a signal with who gave it.
-func order() workflows.Order {
-	name := "unknown"
-	if account, err := user.Current(); err == nil {
-		name = account.Username
-	}
-	if host, err := os.Hostname(); err == nil {
-		name += "@" + host
-	}
-	return workflows.Order{By: name}
 }

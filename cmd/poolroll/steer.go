@@ -3,53 +3,118 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/permits"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
-	"github.com/poolroll/poolroll/workers"
 	"github.com/poolroll/poolroll/workflows"
 )
 
 func newApproveCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "approve NAME",
-		Short: "Let the stage that waits for approval begin",
-		Args:  cobra.ExactArgs(1),
-		RunE: action(func(command *cobra.Command, args []string) error {
-			return withRun(command, workers.Read, args[0], func(s session, run control.Run) error {
-				if !run.AwaitsApproval || run.Phase.Ended() {
-					return badInput(fmt.Errorf("upgrade %s is %s, and no stage of it waits for approval", run.Name, run.Phase))
-				}
-				if err := s.Signal(command.Context(), run.Name, workflows.SignalApprove, order()); err != nil {
-					return err
-				}
-				fmt.Fprintf(command.OutOrStdout(), "Approved stage %s of upgrade %s.\n", run.Stage, run.Name)
-				return nil
-			})
-		}),
-	}
+	return orderCommand(new(caller), "approve NAME", "Let the stage that waits for approval begin", func(o ordering) error {
+		if !o.run.AwaitsApproval {
+			return badInput(fmt.Errorf("%s is %s, and no stage of it waits for approval", titleOf(o.run), o.run.Phase))
+		}
+		return giveAndHear(o, workflows.SignalApprove, o.order, "Approved stage "+o.run.Stage+" of "+titleOf(o.run)+".")
+	})
+}
+
+func newSkipWaitCommand() *cobra.Command {
+	return orderCommand(new(caller), "skip-wait NAME", "End a stage's wait; a check or a workload that is failing still holds the next stage", func(o ordering) error {
+		return giveAndHear(o, workflows.SignalSkipWait, o.order,
+			"Ended the wait after stage "+o.run.Stage+" of "+titleOf(o.run)+". It goes on once a last look finds that stage well.")
+	})
 }
 
 func newPauseCommand() *cobra.Command {
-	return forFleetToo(orderCommand("pause", "Let the nodes in flight finish, and start no new one", workflows.SignalPause, "Paused"), workflows.SignalPause)
+	var who caller
+	return forFleetToo(&who, workflows.SignalPause, orderCommand(&who, "pause NAME", "Let the nodes in flight finish, and start no new one", pause))
+}
+
+func pause(o ordering) error {
+	done := "Paused " + titleOf(o.run) + "."
+	if o.run.Phase == runs.PhasePaused {
+		done = "Nothing has changed: " + titleOf(o.run) + " was paused already."
+	}
+	if err := o.give(workflows.SignalPause, done); err != nil {
+		return err
+	}
+	unpausable := poolNames(o.run, isInCloudsRoll)
+	if len(unpausable) > 0 {
+		return exitError{exitFailed, fmt.Errorf("no further pool begins, but the cloud's own roll of %s cannot be paused, and goes on",
+			text.JoinNames(unpausable))}
+	}
+	return nil
+}
+
+func isInCloudsRoll(pool runs.PoolStatus) bool {
+	return pool.Strategy == spec.Native && !pool.Started.IsZero()
 }
 
 func newResumeCommand() *cobra.Command {
-	return forFleetToo(orderCommand("resume", "Let a paused upgrade go on", workflows.SignalResume, "Resumed"), workflows.SignalResume)
+	var who caller
+	return forFleetToo(&who, workflows.SignalResume, orderCommand(&who, "resume NAME", "Let a paused upgrade go on", resume))
+}
+
+func resume(o ordering) error {
+	done := "Resumed " + titleOf(o.run) + "."
+	pausedPools := poolNames(o.run, func(pool runs.PoolStatus) bool { return pool.Phase == runs.PhasePaused && !pool.OutsideWindow })
+	// A pause may still be on its way to the status.
+	if o.run.Phase != runs.PhasePaused && len(pausedPools) == 0 && !o.run.Busy {
+		done = "Nothing was resumed: " + titleOf(o.run) + " is not paused." + whatElse(o.run)
+	}
+	if err := o.give(workflows.SignalResume, done); err != nil {
+		return err
+	}
+	if fleet, err := o.Permits(o.command.Context()); err == nil && fleet.HaltedBy != "" {
+		o.say("The whole fleet is still paused, so it waits for poolroll resume --all.")
+	}
+	return nil
 }
 
 func newSkipSoakCommand() *cobra.Command {
-	return orderCommand("skip-soak", "End the soaks that are in progress", workflows.SignalSkipSoak, "Skipped the current soaks of")
+	return orderCommand(new(caller), "skip-soak NAME", "End the soaks of the nodes that are in one", func(o ordering) error {
+		soaks := func(pool runs.PoolStatus) bool {
+			return slices.ContainsFunc(pool.Nodes, func(node runs.NodeStatus) bool { return node.Step == runs.NodeSoak })
+		}
+		done := "Skipped the current soaks of " + titleOf(o.run) + "."
+		if !slices.ContainsFunc(o.run.Pools, soaks) {
+			done = "Nothing was skipped: no node of " + titleOf(o.run) + " is soaking." + whatElse(o.run)
+		}
+		return o.give(workflows.SignalSkipSoak, done)
+	})
+}
+
+// whatElse names the order that a person may have meant.
+func whatElse(run control.Run) string {
+	switch {
+	case run.AwaitsPerson != "":
+		return " It waits for " + run.AwaitsPerson + "."
+	case !run.Wait.Until.IsZero():
+		return fmt.Sprintf(" It is in the wait after stage %s, which poolroll skip-wait %s ends.", run.Stage, run.Name)
+	case slices.ContainsFunc(run.Pools, func(pool runs.PoolStatus) bool { return pool.OutsideWindow }):
+		return " It waits for a maintenance window."
+	}
+	return ""
+}
+
+// poolNames names those of a run's pools that have not ended, and are chosen.
+func poolNames(run control.Run, chosen func(runs.PoolStatus) bool) (names []string) {
+	for _, pool := range run.Pools {
+		if !pool.Phase.Ended() && chosen(pool) {
+			names = append(names, pool.String())
+		}
+	}
+	return names
 }
 
 // forFleetToo lets a command take --all in place of an upgrade's name.
-func forFleetToo(command *cobra.Command, signal string) *cobra.Command {
+func forFleetToo(who *caller, signal string, command *cobra.Command) *cobra.Command {
 	all := command.Flags().Bool("all", false, "the whole fleet, upgrades yet to start included")
 	command.Use += " | --all"
 	command.Args = func(_ *cobra.Command, args []string) error {
@@ -64,104 +129,8 @@ func forFleetToo(command *cobra.Command, signal string) *cobra.Command {
 			return forOne(command, args)
 		}
 		return changeFleet(command,
-			func(s session) error { return s.SignalFleet(command.Context(), signal, order()) },
+			func(s session) error { return s.SignalFleet(command.Context(), signal, who.order()) },
 			func(permits permits.State) bool { return (permits.HaltedBy != "") == (signal == workflows.SignalPause) })
 	})
 	return command
-}
-
-// orderCommand is a command that sends a running upgrade one signal.
-func orderCommand(name, short, signal, done string) *cobra.Command {
-	return &cobra.Command{
-		Use:   name + " NAME",
-		Short: short,
-		Args:  cobra.ExactArgs(1),
-		RunE: action(func(command *cobra.Command, args []string) error {
-			return withRun(command, workers.Read, args[0], func(s session, run control.Run) error {
-				if run.Phase.Ended() {
-					return badInput(fmt.Errorf("upgrade %s has already ended: %s", run.Name, run.Phase))
-				}
-				if err := s.Signal(command.Context(), run.Name, signal, order()); err != nil {
-					return err
-				}
-				fmt.Fprintf(command.OutOrStdout(), "%s upgrade %s.\n", done, run.Name)
-				return checkOrder(command, s, run, signal)
-			})
-		}),
-	}
-}
-
-// checkOrder says what an order that was taken does not bring about.
-func checkOrder(command *cobra.Command, s session, run control.Run, signal string) error {
-	if unattended, err := s.Unattended(command.Context(), run); err == nil && unattended {
-		fmt.Fprintf(command.OutOrStdout(), "The order has no effect yet: the upgrade waits for %s.\n", s.missingWorker())
-	}
-	switch signal {
-	case workflows.SignalPause:
-		var unpausable []string
-		for _, pool := range run.Pools {
-			if pool.Strategy == spec.Native && !pool.Started.IsZero() && !pool.Phase.Ended() {
-				unpausable = append(unpausable, pool.String())
-			}
-		}
-		if len(unpausable) > 0 {
-			return exitError{exitFailed, fmt.Errorf("no further pool begins, but the cloud's own roll of %s cannot be paused, and goes on",
-				text.JoinNames(unpausable))}
-		}
-	case workflows.SignalResume:
-		if fleet, err := s.Permits(command.Context()); err == nil && fleet.HaltedBy != "" {
-			fmt.Fprintln(command.OutOrStdout(), "The whole fleet is still paused, so it waits for poolroll resume --all.")
-		}
-	}
-	return nil
-}
-
-func newCancelCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "cancel NAME",
-		Short: "Stop an upgrade, and wait until its pools are restored",
-		Args:  cobra.ExactArgs(1),
-		RunE: action(func(command *cobra.Command, args []string) error {
-			// The order goes in before this process starts a worker, so no new node starts.
-			var run control.Run
-			err := withRun(command, workers.Read, args[0], func(s session, latest control.Run) error {
-				if run = latest; run.Phase.Ended() {
-					return nil
-				}
-				return s.Signal(command.Context(), run.Name, workflows.SignalCancel, order())
-			})
-			if err != nil {
-				return err
-			}
-			if run.Over() {
-				fmt.Fprintf(command.OutOrStdout(), "Upgrade %s has already ended: %s.\n", run.Name, run.Phase)
-				view.Unfinished(command.OutOrStdout(), run.Status)
-				return unrestored(run.Status)
-			}
-			return withSession(command, workers.Config{Role: workers.Follow}, func(s session) error {
-				status, err := follow(command, s, run.Name, run.ID)
-				switch {
-				case err != nil:
-					return err
-				case status.Phase == runs.PhaseFailed && !run.Restoring:
-					return exitError{status: exitFailed}
-				}
-				return unrestored(status)
-			})
-		}),
-	}
-}
-
-// unrestored fails if a run has left a pool neither restored nor parked.
-func unrestored(status runs.Status) error {
-	var pools []string
-	for _, pool := range status.Pools {
-		if pool.Unrestored() {
-			pools = append(pools, pool.String())
-		}
-	}
-	if len(pools) == 0 {
-		return nil
-	}
-	return exitError{exitFailed, fmt.Errorf("not restored: %s; poolroll cleanup does that", text.JoinNames(pools))}
 }

@@ -7,11 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/poolroll/poolroll/cmd/poolroll/internal/view"
 	"github.com/poolroll/poolroll/events"
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/internal/view"
 	"github.com/poolroll/poolroll/workers"
+	"github.com/poolroll/poolroll/workflows"
 )
 
 func newTriggerCommand() *cobra.Command {
@@ -35,7 +36,7 @@ func newTriggerAddCommand() *cobra.Command {
 				if err != nil && !errors.Is(err, workers.ErrNoBus) {
 					return err
 				}
-				if err := s.AddTrigger(command.Context(), file); err != nil {
+				if err := s.AddTrigger(command.Context(), workflows.StoredFile{Upgrade: file, Source: source.read}); err != nil {
 					return err
 				}
 				fmt.Fprintf(command.OutOrStdout(), "Stored trigger %s. A NATS message on %s starts it.\n", file.Name, events.TriggerSubject(file.Name))
@@ -75,7 +76,7 @@ func newTriggerRemoveCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 		RunE: action(func(command *cobra.Command, args []string) error {
 			return withSession(command, workers.Config{Role: workers.Read}, func(s session) error {
-				if err := s.RemoveTrigger(command.Context(), args[0], order()); err != nil {
+				if err := s.RemoveTrigger(command.Context(), args[0], caller{}.order()); err != nil {
 					return err
 				}
 				fmt.Fprintf(command.OutOrStdout(), "Removed trigger %s.\n", args[0])

@@ -27,6 +27,7 @@ func newUpgradeCommand() *cobra.Command {
 					switch {
 					case last.ID == "" || last.Phase.Ended():
 						input.Options.Earlier = last.Origins()
+						input.Options.Source = source.read
 						return run.start(command, s, input)
 					case last.Rollback:
 						return badInput(fmt.Errorf("upgrade %[1]s is being rolled back; follow that with poolroll rollback %[1]s, or cancel it first", file.Name))

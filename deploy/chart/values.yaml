@@ -79,7 +79,7 @@ agent:
 rbac:
   # Who a worker is when it comes with its cloud's credentials, such as {kind: Group, name: poolroll}.
   subjects: []
-  # For onDrainTimeout: force.
+  # For onDrainTimeout: force, and poolroll node force.
   forceDelete: false
   # For secondReplica: true.
   secondReplica: false

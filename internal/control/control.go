@@ -36,6 +36,8 @@ const digestMemo = "digest"
 // Client is a view of one installation's upgrades.
 type Client struct {
 	Temporal client.Client
+	// Brief leaves out the notes and messages that only a large upgrade's history has.
+	Brief bool
 	// results is nil in a client that keeps nothing between calls.
 	results *poolResults
 }
@@ -51,8 +53,11 @@ type Run struct {
 	// ID is Temporal's run ID.
 	ID     string
 	digest string
-	// Restoring is set if its workflow was stopped from outside, and some of its pools have yet to end.
-	Restoring bool
+	// Terminated is set if its workflow was stopped from outside, and Restoring if some of its pools have yet to end then.
+	Terminated bool
+	Restoring  bool
+	// Busy is set if it, or one of its pools, has news that it has yet to act on.
+	Busy bool
 	// overdue is set if a task of its workflows has long waited for a worker.
 	overdue bool
 }
@@ -76,18 +81,22 @@ func (c Client) Start(ctx context.Context, input workflows.UpgradeInput) (string
 	if err != nil {
 		return "", err
 	}
+	verb := "Upgrade "
+	if input.Options.Rollback {
+		verb = "Roll back "
+	}
 	run, err := c.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID:                                       workflows.UpgradeID(input.Name),
 		TaskQueue:                                workflows.TaskQueue,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		Memo:                                     map[string]any{digestMemo: digest},
-		StaticSummary:                            "Upgrade " + text.Plural(len(input.Clusters), "cluster"),
+		StaticSummary:                            verb + text.Plural(len(input.Clusters), "cluster"),
 	}, workflows.UpgradeWorkflow, input)
 	if temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 		err = ErrRunning
 	}
 	if err != nil {
-		return "", fmt.Errorf("start upgrade %s: %w", input.Name, err)
+		return "", fmt.Errorf("start %s: %w", runs.Title(input.Name, input.Options.Rollback), err)
 	}
 	return run.GetRunID(), nil
 }
@@ -113,6 +122,16 @@ func (c Client) Input(ctx context.Context, run Run) (input workflows.UpgradeInpu
 func (c Client) Signal(ctx context.Context, name, signal string, order workflows.Order) error {
 	order.At = time.Now()
 	return c.Temporal.SignalWorkflow(ctx, workflows.UpgradeID(name), "", signal, order)
+}
+
+// AnyOrder is the payload of any of a person's signals to an upgrade.
+type AnyOrder interface {
+	workflows.Order | workflows.NodeOrder | workflows.SetOrder
+}
+
+// SignalRun sends an order to one run, and never to a later one.
+func SignalRun[O AnyOrder](ctx context.Context, c Client, run Run, signal string, order O) error {
+	return c.Temporal.SignalWorkflow(ctx, workflows.UpgradeID(run.Name), run.ID, signal, order)
 }
 
 func digestOf(file spec.Upgrade) (string, error) {

@@ -29,7 +29,7 @@ var (
 
 // AddTrigger stores a file, in place of any of the same name. It returns once
 // every event will find it.
-func (c Client) AddTrigger(ctx context.Context, file spec.Upgrade) error {
+func (c Client) AddTrigger(ctx context.Context, file workflows.StoredFile) error {
 	// This goes first, so that a schedule that is refused changes nothing.
 	if err := c.schedule(ctx, file.Name, file.On.Schedule); err != nil {
 		return err
@@ -37,7 +37,7 @@ func (c Client) AddTrigger(ctx context.Context, file spec.Upgrade) error {
 	id := workflows.TriggerID(file.Name)
 	_, err := c.Temporal.SignalWithStartWorkflow(ctx, id, workflows.SignalStore, file, client.StartWorkflowOptions{
 		TaskQueue: workflows.TaskQueue, StaticSummary: "Run the upgrade on events",
-		Memo: map[string]any{memos.Status: runs.Trigger{File: file}.Status()},
+		Memo: map[string]any{memos.Status: runs.Trigger{File: file.Upgrade}.Status()},
 	}, workflows.TriggerWorkflow)
 	if err != nil {
 		return fmt.Errorf("store trigger %s: %w", file.Name, err)

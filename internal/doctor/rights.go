@@ -23,6 +23,8 @@ type object struct{ group, resource, namespace, name string }
 
 var quotas, limitRanges = object{resource: "resourcequotas"}, object{resource: "limitranges"}
 
+var nodeEvents = object{resource: "events"}
+
 var references = []object{
 	{resource: "persistentvolumeclaims"}, {resource: "serviceaccounts"}, {group: "scheduling.k8s.io", resource: "priorityclasses"},
 }
@@ -31,6 +33,9 @@ var references = []object{
 func (o object) without() string {
 	if o == quotas || o == limitRanges {
 		return "the check, before an eviction, that quotas will let the pod come back"
+	}
+	if o == nodeEvents {
+		return "the Events on the Nodes that it changes"
 	}
 	if slices.Contains(references, o) {
 		return "the plan's check that nothing which a pod needs has been deleted"
@@ -74,6 +79,7 @@ func rightsFor(all ...spec.Settings) []right {
 		}
 		need(nodes, "get", "patch", "delete")
 		need(object{resource: "pods/eviction"}, "create")
+		need(nodeEvents, "create")
 		if settings.OnDrainTimeout == spec.OnTimeoutForce {
 			need(pods, "delete")
 		}

@@ -45,8 +45,9 @@ var guidance = map[string]string{
 	"apiVersion": "See what it would do with: poolroll plan -f THIS_FILE",
 	"target": "This brings the nodes to their control plane's version. Or write a version, such as \"1.36\".\n" +
 		"For patches and new node images within each pool's own minor, write {version: latestPatch}.",
-	"defaults": "A cluster or a pool may override each of these.",
-	"clusters": "A cluster with no list of pools has all of them upgraded.",
+	"allowDowngrade": "A target below what a pool runs is a blocker. poolroll rollback still goes back.",
+	"defaults":       "A cluster or a pool may override each of these.",
+	"clusters":       "A cluster with no list of pools has all of them upgraded.",
 }
 
 // maxAddresses is how many keys one mapping of an upgrade file may have.
@@ -56,7 +57,8 @@ func newUpgrade() spec.Upgrade {
 	defaults := spec.DefaultSettings()
 	return spec.Upgrade{
 		APIVersion: spec.APIVersion, Kind: spec.KindUpgrade, Name: "my-fleet", Target: spec.Target{Version: spec.VersionControlPlane},
-		Defaults: spec.Overrides{MaxSurge: &defaults.MaxSurge, DrainTimeout: &defaults.DrainTimeout},
+		Defaults:       spec.Overrides{MaxSurge: &defaults.MaxSurge, DrainTimeout: &defaults.DrainTimeout},
+		AllowDowngrade: new(false),
 	}
 }
 

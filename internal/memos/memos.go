@@ -23,6 +23,9 @@ const (
 	Claim = "claim"
 	// Record is a Node's account of itself.
 	Record = "record"
+	// Before is what a Pool found as it began, and After the old nodes that it left.
+	Before = "before"
+	After  = "after"
 	// Answers are a FederatedHPA's to its latest requests.
 	Answers = "answers"
 )

@@ -1,6 +1,7 @@
 package eks
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/testkit/sandboxtest"
 	"github.com/poolroll/poolroll/providers"
@@ -55,6 +57,7 @@ func TestImagesAndTemplates(t *testing.T) {
 	together(t, spec.EKS{Region: "us-east-1", Cluster: "east"}, map[string]func(driver){
 		"targets":                           testTargets,
 		"rollback targets":                  testRollbackTargets,
+		"an older image":                    testAnOlderImageIsADowngrade,
 		"a module's group":                  testModulesGroup,
 		"a module's other groups":           testModulesOtherGroups,
 		"two groups on one default":         testTwinGroups,
@@ -143,6 +146,18 @@ func testTargets(d driver) {
 			if got := d.imageName(release) + " " + release.Pin; !strings.Contains(got, c.want) {
 				d.Errorf("%+v: got %s", c, got)
 			}
+		}
+	}
+}
+
+func testAnOlderImageIsADowngrade(d driver) {
+	for day, want := range map[string]bool{"20260827": true, "20261104": false} {
+		release := d.resolve("own-newest", spec.Target{Image: al2023("standard", "1.36", day)})
+		findings := must(d, func() ([]runs.Finding, error) {
+			return d.p.Review(d.Context(), "own-newest", release, spec.DefaultSettings())
+		})
+		if got := slices.ContainsFunc(findings, func(f runs.Finding) bool { return f.Code == spec.CodeDowngrade }); got != want {
+			d.Errorf("the image of %s is a downgrade: %v, want %v; findings: %v", day, got, want, findings)
 		}
 	}
 }

@@ -82,13 +82,25 @@ func (p *provider) Review(ctx context.Context, name string, release spec.Release
 	r.stack()
 	r.rebalancing()
 	for _, step := range []func(context.Context, *review) error{
-		p.reviewReplacements, p.reviewTemplate, p.reviewClone, p.reviewCopy, p.reviewDirect,
+		p.reviewAge, p.reviewReplacements, p.reviewTemplate, p.reviewClone, p.reviewCopy, p.reviewDirect,
 	} {
 		if err := step(ctx, r); err != nil {
 			return nil, err
 		}
 	}
 	return r.findings, nil
+}
+
+// reviewAge finds an older build of the same minor, which an AMI's ID does not show.
+func (p *provider) reviewAge(ctx context.Context, r *review) error {
+	if r.release.Image == "" || r.release.Image == r.current.image.id || r.release.Version != r.current.release.Version {
+		return nil
+	}
+	next, err := p.imageByID(ctx, r.release.Image)
+	if err == nil && next.predates(r.current.image) {
+		r.warn(spec.CodeDowngrade, "raise the file's target", "this lowers its image from %s to %s", r.current.image, next)
+	}
+	return err
 }
 
 func (r *review) room() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -36,4 +37,18 @@ func Dial(ctx context.Context, config *rest.Config) (API, error) {
 		return API{}, fmt.Errorf("reach the API server at %s: %w", config.Host, err)
 	}
 	return API{client, string(system.UID)}, nil
+}
+
+// Ping fails unless the API server answers now.
+func (a API) Ping(ctx context.Context) error {
+	_, err := a.client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	return err
+}
+
+// MayDeletePods asks the API server whether it would let us, in every namespace.
+func (a API) MayDeletePods(ctx context.Context) (bool, error) {
+	review, err := a.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Resource: "pods"}},
+	}, metav1.CreateOptions{})
+	return err == nil && review.Status.Allowed, err
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -41,6 +42,8 @@ type Cluster struct {
 	stops    stopwatch
 
 	autoscaler lastAutoscaler
+	// eventsDenied is set once the API server has refused an Event.
+	eventsDenied atomic.Bool
 }
 
 // Connect checks access to a cluster and starts watching it.

@@ -161,6 +161,7 @@ func (c *Cluster) editOnce(ctx context.Context, node *corev1.Node, change nodeEd
 	if err != nil {
 		return false, fmt.Errorf("patch node %s: %w", node.Name, err)
 	}
+	c.postEvent(ctx, node, clusterstate.EventFor(node, changed))
 	return true, nil
 }
 

@@ -18,7 +18,7 @@ rules:
   - {apiGroups: [""], resources: [resourcequotas, limitranges], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, serviceaccounts], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}

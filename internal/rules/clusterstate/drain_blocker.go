@@ -24,6 +24,8 @@ type DrainBlocker struct {
 	Budget string `json:"budget,omitempty"`
 	// Forcible is set on a pod that onDrainTimeout: force would delete.
 	Forcible bool `json:"forcible,omitempty"`
+	// LeftToFinish is set on a pod with no controller, which a person's order of force does not delete.
+	LeftToFinish bool `json:"leftToFinish,omitempty"`
 }
 
 // RemovalBlockers lists all that would be lost with the machine of a node in flight.

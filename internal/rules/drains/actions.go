@@ -63,9 +63,10 @@ func (a *Actions) add(o occupant, decided fate) {
 	}
 
 	blocker := clusterstate.DrainBlocker{
-		Object:   clusterstate.DescribePod(o.pod),
-		Why:      decided.why,
-		Forcible: clusterstate.Live(o.pod) && o.barePodAction(o.pod, o.cluster) != spec.BarePodsBlock,
+		Object:       clusterstate.DescribePod(o.pod),
+		Why:          decided.why,
+		Forcible:     clusterstate.Live(o.pod) && o.barePodAction(o.pod, o.cluster) != spec.BarePodsBlock,
+		LeftToFinish: o.leftToFinish(),
 	}
 	if sibling := o.notRecovered(); sibling != nil {
 		blocker.Moved = sibling.CreationTimestamp.Time

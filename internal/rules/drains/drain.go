@@ -31,6 +31,8 @@ type Drain struct {
 	Window  Window      `json:"window,omitzero"`
 	// Force is set once the time is up and the file says to delete what is left.
 	Force bool `json:"force,omitempty"`
+	// Ordered is set if the force is a person's order. That deletes no pod which the file lets finish.
+	Ordered bool `json:"ordered,omitempty"`
 	// Residents are the pods that were seen on the node and must come up elsewhere.
 	Residents []Resident `json:"residents,omitempty"`
 	// Volumes are the PersistentVolumes that the node's pods had attached.

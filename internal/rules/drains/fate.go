@@ -111,7 +111,7 @@ func barePod(o occupant) fate {
 }
 
 func forced(o occupant) fate {
-	if o.Force {
+	if o.Force && (!o.Ordered || !o.leftToFinish()) {
 		return fate{class: forceOut, why: "is being deleted"}
 	}
 	return fate{}
@@ -122,6 +122,10 @@ func doNotDisrupt(o occupant) fate {
 		return fate{class: wait, why: "asks not to be disrupted (" + clusterstate.DoNotDisruptAnnotation + ")"}
 	}
 	return fate{}
+}
+
+func (o occupant) leftToFinish() bool {
+	return clusterstate.Live(o.pod) && o.barePodAction(o.pod, o.cluster) == spec.BarePodsWait
 }
 
 func barePodLeftToFinish(o occupant) fate {

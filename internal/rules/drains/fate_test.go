@@ -20,6 +20,7 @@ func TestEachFilterDecidesAPodsFateInItsTurn(t *testing.T) {
 	type trait = func(*drains.Drain, *clusterstate.Objects)
 	local := func(_ *drains.Drain, o *clusterstate.Objects) { giveLocalVolume(o) }
 	force := func(d *drains.Drain, _ *clusterstate.Objects) { d.Force = true }
+	ordered := func(d *drains.Drain, _ *clusterstate.Objects) { d.Force, d.Ordered = true, true }
 	bare := func(_ *drains.Drain, o *clusterstate.Objects) { o.Pods[0].OwnerReferences = nil }
 	waitForBare := func(d *drains.Drain, _ *clusterstate.Objects) { d.Rules.BarePods = spec.BarePodsWait }
 	unready := func(_ *drains.Drain, o *clusterstate.Objects) { unreadySince(o.Pods[0], -time.Hour) }
@@ -73,11 +74,15 @@ func TestEachFilterDecidesAPodsFateInItsTurn(t *testing.T) {
 		class, why string
 	}{
 		{"localData", []trait{local, stopping, force}, "keep for its data", ""},
+		{"localData", []trait{local, ordered}, "keep for its data", ""},
 		{"stopping", []trait{stopping, force}, "wait", "is stopping"},
 		{"barePod", []trait{bare, force}, "need a person", "has no controller, so nothing would bring it back"},
 		{"forced", []trait{force, undisturbed, budget("a", 0, 3)}, "force out", "is being deleted"},
+		{"forced", []trait{force, bare, waitForBare}, "force out", "is being deleted"},
+		{"forced", []trait{ordered, undisturbed, budget("a", 0, 3)}, "force out", "is being deleted"},
 		{"doNotDisrupt", []trait{undisturbed, bare, waitForBare}, "wait", "asks not to be disrupted (karpenter.sh/do-not-disrupt)"},
 		{"barePodLeftToFinish", []trait{bare, waitForBare, unready}, "wait", "has no controller, and is left to finish"},
+		{"barePodLeftToFinish", []trait{ordered, bare, waitForBare}, "wait", "has no controller, and is left to finish"},
 		{
 			"overlappingBudgets", []trait{budget("a", 1, 2), budget("b", 1, 2), unready}, "need a person",
 			"is selected by more than one budget (shop/a, shop/b), so Kubernetes will not evict it",

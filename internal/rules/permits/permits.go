@@ -217,3 +217,19 @@ func (p *State) obstacle(claim Claim) (limitName, []Claim) {
 }
 
 func (c Claim) same(other Claim) bool { return c.ID == other.ID }
+
+// Widen raises a holder's surge toward a claim's, as far as the fleet's limit allows.
+func Widen(p *State, claim Claim) {
+	i := slices.IndexFunc(p.Holders, claim.same)
+	if i < 0 {
+		return
+	}
+	surge := claim.Surge
+	if limit := p.Limits.SurgeNodes; limit > 0 {
+		for _, holder := range p.Holders {
+			limit -= holder.Surge
+		}
+		surge = min(surge, p.Holders[i].Surge+limit)
+	}
+	p.Holders[i].Surge = max(p.Holders[i].Surge, surge)
+}

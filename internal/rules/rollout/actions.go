@@ -29,6 +29,8 @@ type Actions struct {
 	KeepDrained bool `json:"keepDrained,omitempty"`
 	// Next are the nodes after those, if their pods may leave early.
 	Next []string `json:"next,omitempty"`
+	// Skipped are those of the rollout's that still exist.
+	Skipped []string `json:"skipped,omitempty"`
 	// Gone are the removed machines that no longer exist, Node and all.
 	Gone []string `json:"gone,omitempty"`
 	// Orphans are Nodes that have outlived a machine that we removed.

@@ -37,6 +37,7 @@ type classified struct {
 
 	// These are as in Actions, where pending is Lags.
 	pending   []Pending
+	skipped   []string
 	gone      []string
 	orphans   []nodepool.InFlightNode
 	lingering []string
@@ -70,6 +71,8 @@ func (r Rollout) classifyMachines(pool nodepool.Pool, cluster *clusterstate.Snap
 			// It keeps its place under size + maxSurge, and has no other part.
 		case isInFlight:
 			machines.inFlight = append(machines.inFlight, m)
+		case m.Node != nil && slices.Contains(r.Skipped, m.Node.Name):
+			machines.addSkipped(m)
 		case r.GivesUp != "" && pool.Original.BlueGreen != nil && r.GivesUp.has(m), r.GivesUp == "" && r.isOld(m):
 			machines.addOld(m)
 		default:
@@ -114,6 +117,22 @@ func (c *classified) addFresh(m nodepool.Member, r Rollout, cluster *clusterstat
 		c.notServing = append(c.notServing, m)
 	}
 }
+
+// addSkipped has an old node stand for a new one, so that the pool keeps to its size and its surge around it.
+func (c *classified) addSkipped(m nodepool.Member) {
+	c.skipped = append(c.skipped, m.Name())
+	c.fresh = append(c.fresh, m)
+	switch {
+	case clusterstate.MarkingOf(m.Node) != clusterstate.Shielded:
+		c.await(m, m.Name()+" is skipped, and is being opened to pods again")
+	case serves(m):
+		c.counted = append(c.counted, m)
+	default:
+		c.notServing = append(c.notServing, m)
+	}
+}
+
+func (c *classified) isSkipped(m nodepool.Member) bool { return slices.Contains(c.skipped, m.Name()) }
 
 // addUnlisted takes a node in flight whose machine the cloud no longer lists, and its Node or nil.
 func (c *classified) addUnlisted(inFlight nodepool.InFlightNode, node *corev1.Node) {

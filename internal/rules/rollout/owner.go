@@ -27,9 +27,13 @@ func (r Rollout) atOwnersSize(pool nodepool.Pool) Rollout {
 
 // trim gives up a new machine of the fullest zone, if the owner's size is below those that had come already.
 func (r Rollout) trim(pool nodepool.Pool, machines *classified) {
-	if !pool.Lowered || len(machines.waiting)+len(machines.inFlight) > 0 || len(machines.fresh) <= r.Size || len(machines.counted) == 0 {
+	if !pool.Lowered || len(machines.waiting)+len(machines.inFlight) > 0 || len(machines.fresh) <= r.Size {
+		return
+	}
+	candidates := slices.DeleteFunc(slices.Clone(machines.counted), machines.isSkipped)
+	if len(candidates) == 0 {
 		return
 	}
 	fresh := nodepool.CountByZone(machines.fresh)
-	machines.giveUp(slices.MaxFunc(machines.counted, func(a, b nodepool.Member) int { return cmp.Compare(fresh[a.Zone], fresh[b.Zone]) }))
+	machines.giveUp(slices.MaxFunc(candidates, func(a, b nodepool.Member) int { return cmp.Compare(fresh[a.Zone], fresh[b.Zone]) }))
 }

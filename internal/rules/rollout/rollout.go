@@ -56,6 +56,8 @@ type Rollout struct {
 	GivesUp Colour `json:"givesUp,omitempty"`
 	// BlueMachines is how many a rollout that gives up blue expects to drain.
 	BlueMachines int `json:"blueMachines,omitempty"`
+	// Skipped are the nodes that stay on a person's order. Each takes the place of a new one.
+	Skipped []string `json:"skipped,omitempty"`
 	// Slots are the old nodes in flight.
 	Slots []nodepool.InFlightNode `json:"slots,omitempty"`
 }
@@ -159,6 +161,7 @@ func (r Rollout) progress(pool nodepool.Pool, machines classified) Actions {
 		Old:           len(machines.waiting) + len(r.Slots) - len(machines.gone),
 		New:           len(machines.counted),
 		MayGrow:       r.MayGrow,
+		Skipped:       machines.skipped,
 		Gone:          machines.gone,
 		Orphans:       machines.orphans,
 		Lingering:     machines.lingering,

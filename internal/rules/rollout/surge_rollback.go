@@ -36,6 +36,8 @@ type SurgeRollback struct {
 // empty and the pool can do without them. It never gives up an old machine:
 // the new image may be why the rollout stopped. Slots holds only removed machines.
 func (r Rollout) PlanSurgeRollback(pool nodepool.Pool, cluster *clusterstate.Snapshot, now time.Time) SurgeRollback {
+	// A skipped node is an old one again, and no extra machine.
+	r.Skipped = nil
 	r = r.atOwnersSize(pool)
 	machines := r.classifyMachines(pool, cluster)
 	rollback := SurgeRollback{

@@ -55,11 +55,13 @@ func (r Rollout) freePlaces(machines classified) int {
 	// An old node that serves nothing still holds a place: its pods, if it has
 	// any, need the same room as any other's.
 	spare := len(machines.waiting) + len(machines.counted) - (r.Size - r.Unavailable)
+	// So does one that was skipped, for the rest of the rollout.
+	spare += lists.Count(machines.notServing, machines.isSkipped)
 	// A kept node that a person has cordoned is not ours to make up for. Once
 	// every machine has come, waiting for it would only keep the last old ones.
 	if spare <= 0 && len(machines.inFlight) == 0 && len(machines.counted)+len(machines.notServing) >= r.Size {
 		for _, m := range machines.notServing {
-			if clusterstate.CordonedByOthers(m) && !r.Baseline.isNewcomer(m) {
+			if clusterstate.CordonedByOthers(m) && !r.Baseline.isNewcomer(m) && !machines.isSkipped(m) {
 				spare++
 			}
 		}

@@ -160,7 +160,7 @@ func (r Rollout) evenOut(group nodepool.Group, machines *classified) {
 		return
 	}
 	fresh := nodepool.CountByZone(machines.fresh)
-	candidates := lists.Filter(machines.counted, r.Baseline.isNewcomer)
+	candidates := slices.DeleteFunc(lists.Filter(machines.counted, r.Baseline.isNewcomer), machines.isSkipped)
 	if len(candidates) == 0 || len(machines.fresh) < r.Size || len(machines.fresh) == r.Size && !uneven(group.Zones, fresh) {
 		return
 	}

@@ -2,8 +2,10 @@ package runs
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/permits"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
@@ -74,8 +76,11 @@ func (s Status) TimeLeft(now time.Time) (left time.Duration) {
 }
 
 // Conclude adds what follows from the plan as a whole: its length under the
-// default limits, without approvals and windows, and the stages that are empty.
+// default limits, without approvals and windows, and the stages that are empty. It puts downgrades first.
 func (p *Plan) Conclude(file spec.Upgrade, narrowed bool) {
+	slices.SortStableFunc(p.Findings, func(a, b Finding) int {
+		return lists.FalseFirst(a.Code != spec.CodeDowngrade, b.Code != spec.CodeDowngrade)
+	})
 	staging := spec.StagingOf(file)
 	selectsSome := map[int]bool{}
 	for _, cluster := range file.Clusters {

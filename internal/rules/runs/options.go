@@ -20,12 +20,28 @@ type Options struct {
 	// Clusters and Pools narrow the run to those of these names.
 	Clusters []string `json:"clusters,omitempty"`
 	Pools    []string `json:"pools,omitempty"`
+	// By is who started the run, in their own words, and Reason why, such as a ticket.
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Source Source `json:"source,omitzero"`
+	// Holds are the releases that this run, a trigger's, must not take pools to.
+	Holds []Hold `json:"holds,omitempty"`
 	// Cause names the event that started the run, if one did.
 	Cause string `json:"cause,omitempty"`
 	// Earlier is what earlier runs of the upgrade found on the pools they changed.
 	Earlier []Origin `json:"earlier,omitempty"`
 	// Rollback takes the pools of Earlier back to what was found.
 	Rollback bool `json:"rollback,omitempty"`
+}
+
+// ReasonLimit is how many characters of a reason are kept.
+const ReasonLimit = 500
+
+// Source is the file that an upgrade was read from.
+type Source struct {
+	Path string `json:"path,omitempty"`
+	// Digest is the SHA-256 of its bytes, in hex.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Origin is what a pool ran before an upgrade first changed it.

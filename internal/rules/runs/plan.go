@@ -129,3 +129,20 @@ func startingPoint(pool nodepool.Pool, members []nodepool.Member, to spec.Releas
 	}
 	return runs
 }
+
+// RefusedRun is the status of a run that its plan's blockers have kept from starting at all.
+func RefusedRun(plan Plan, blockers []Finding) Status {
+	status := Status{
+		Name: plan.Name, Rollback: plan.Rollback, Phase: PhaseFailed, Blocked: true, Pools: []PoolStatus{},
+		Message: "nothing was changed, because of blockers: " + DescribeAcrossFleet(blockers),
+	}
+	for _, pool := range plan.Pools {
+		left := pool.Status(plan.Name)
+		if !pool.UpToDate {
+			left.Phase = PhaseSkipped
+		}
+		left.Blocked = len(BlockersOf(pool.PoolRef, blockers)) > 0
+		status.Pools = append(status.Pools, left)
+	}
+	return status
+}

@@ -49,6 +49,7 @@ func (o Options) Scope(file spec.Upgrade) spec.Upgrade {
 // In returns the options as far as they concern one cluster.
 func (o Options) In(cluster string) Options {
 	o.Clusters = nil
+	o.Holds = nil
 	o.Earlier = lists.Filter(o.Earlier, func(origin Origin) bool { return origin.Cluster == cluster })
 	return o
 }
@@ -121,6 +122,19 @@ func DescribeFindings(findings []Finding) string {
 	var clauses []string
 	for _, f := range findings {
 		clauses = append(clauses, f.Object.String()+": "+f.Message+" ("+f.Fix+")")
+	}
+	return text.JoinClauses(clauses)
+}
+
+// DescribeAcrossFleet is DescribeFindings with the cluster and the pool of each.
+func DescribeAcrossFleet(findings []Finding) string {
+	var clauses []string
+	for _, f := range findings {
+		place := ""
+		if f.Pool != "" {
+			place = f.Cluster + "/" + f.Pool + ": "
+		}
+		clauses = append(clauses, place+DescribeFindings([]Finding{f}))
 	}
 	return text.JoinClauses(clauses)
 }

@@ -5,6 +5,8 @@ package runs
 import (
 	"slices"
 	"time"
+
+	"github.com/poolroll/poolroll/internal/lists"
 )
 
 // Ended reports whether nothing more will happen.
@@ -68,6 +70,7 @@ func (p PoolStatus) WithDetailsOf(other PoolStatus) PoolStatus {
 	p.Notes = other.Notes
 	p.Forced = other.Forced
 	p.Quarantined = other.Quarantined
+	p.CheckFailures = other.CheckFailures
 	return p
 }
 
@@ -77,5 +80,74 @@ func (p PoolStatus) DetailsSize() int {
 	for _, line := range slices.Concat(p.Notes, p.Forced, p.Quarantined) {
 		size += len(line)
 	}
+	for _, failure := range p.CheckFailures {
+		const keysAndTimes = 140
+		size += keysAndTimes + len(failure.Check) + len(failure.Why)
+	}
 	return size
+}
+
+// These keep a status small, however often checks come and go, and in however many clusters.
+const (
+	spellsInFull = 20
+	namedSpells  = 200
+)
+
+// WithCheckFailure returns a new list with one more spell. In a long list, that is joined to the last of its check and cluster.
+func WithCheckFailure(failures []CheckFailure, failure CheckFailure) []CheckFailure {
+	failures = slices.Clone(failures)
+	if len(failures) >= namedSpells && lastSpell(failures, failure) < 0 {
+		failure.Cluster = "further clusters"
+	}
+	last := lastSpell(failures, failure)
+	if len(failures) < spellsInFull || last < 0 {
+		return append(failures, failure)
+	}
+	failures[last].To = time.Time{}
+	failures[last].Spells++
+	return failures
+}
+
+// WithCheckPassed returns a list in which the check's last spell has ended.
+func WithCheckPassed(failures []CheckFailure, passed CheckFailure, now time.Time) []CheckFailure {
+	if last := lastSpell(failures, passed); last >= 0 && failures[last].To.IsZero() {
+		failures = slices.Clone(failures)
+		failures[last].To = now
+	}
+	return failures
+}
+
+func lastSpell(failures []CheckFailure, of CheckFailure) int {
+	for i, f := range slices.Backward(failures) {
+		if f.Check == of.Check && f.Cluster == of.Cluster && f.Stage == of.Stage {
+			return i
+		}
+	}
+	return -1
+}
+
+// Ended returns the status of a run that has ended so.
+func (e Ending) Ended(status Status) Status {
+	status.Phase = e.Phase
+	status.Message = e.Message
+	status.Blocked = e.Blocked
+	status.Ended = e.At
+	status.Waiting = ""
+	status.Wait = Wait{}
+	status.AwaitsPerson = ""
+	return status
+}
+
+// UnmendedAfter returns a run's Unmended as it ends. One that has done all of its file also drops the pools that are no longer in it.
+func UnmendedAfter(status Status, didWholeFile bool) (unmended []string) {
+	failed := lists.SetOf(status.Unmended)
+	covered := map[string]bool{}
+	for _, pool := range status.Pools {
+		covered[pool.String()] = true
+		finished := pool.Phase == PhaseSucceeded || pool.Phase == PhaseUpToDate || pool.OnlySkips
+		if !finished && (failed[pool.String()] || pool.Phase == PhaseFailed && !pool.Blocked) {
+			unmended = append(unmended, pool.String())
+		}
+	}
+	return append(unmended, lists.Filter(status.Unmended, func(pool string) bool { return !covered[pool] && !didWholeFile })...)
 }

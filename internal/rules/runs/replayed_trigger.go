@@ -5,8 +5,10 @@ package runs
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -167,4 +169,91 @@ func (p Plan) Unreached() (clusters []string) {
 		}
 	}
 	return clusters
+}
+
+// HeldBack returns a blocker for each pool that is to go to a release which is held.
+func HeldBack(pools []PoolPlan, holds []Hold) (blockers []Finding) {
+	byPool := lists.GroupBy(holds, func(hold Hold) string { return hold.PoolID })
+	for _, pool := range pools {
+		own := byPool[pool.ID()]
+		i := slices.IndexFunc(own, func(hold Hold) bool { return hold.Release.Admits(pool.To) })
+		if i < 0 || pool.UpToDate {
+			continue
+		}
+		blockers = append(blockers, Finding{
+			Code: spec.CodeRolledBack, Severity: Blocker, Cluster: pool.Cluster, Pool: pool.Name, Object: spec.Object{Kind: "Pool", Name: pool.Name},
+			Message: fmt.Sprintf("%s took it back from %s, so no trigger takes it there again", Title(own[i].Upgrade, true), pool.To),
+			Fix:     "wait for a newer release, or run poolroll upgrade yourself",
+		})
+	}
+	return blockers
+}
+
+// TriggerBlockers returns what stands against a trigger's run, beyond the plan's own blockers. Nobody looks on, so where it
+// skips pools it does not go past a stage that was rolled back, or in which no pool could try the release.
+func TriggerBlockers(file spec.Upgrade, plan Plan, holds []Hold) []Finding {
+	blockers := HeldBack(plan.Pools, holds)
+	if !file.On.SkipBlockedPools {
+		return blockers
+	}
+	staging := spec.StagingOf(file)
+	stageOf := map[string]int{}
+	for _, cluster := range file.Clusters {
+		stageOf[cluster.Name] = staging.Of(cluster)
+	}
+	all := slices.Concat(blockers, plan.Findings)
+	byCluster := lists.GroupBy(all, func(f Finding) string { return f.Cluster })
+	tried := map[int]bool{}
+	for _, pool := range plan.Pools {
+		tried[stageOf[pool.Cluster]] = tried[stageOf[pool.Cluster]] || len(BlockersOf(pool.PoolRef, byCluster[pool.Cluster])) == 0
+	}
+	last := len(file.Stages)
+	for _, f := range all {
+		if stage := stageOf[f.Cluster]; f.Code == spec.CodeRolledBack || !tried[stage] {
+			last = min(last, stage)
+		}
+	}
+	for _, pool := range plan.Pools {
+		if stageOf[pool.Cluster] > last && !pool.UpToDate {
+			blockers = append(blockers, Finding{
+				Code: spec.CodeStageBlocked, Severity: Blocker, Cluster: pool.Cluster, Pool: pool.Name, Object: spec.Object{Kind: "Stage", Name: file.Stages[last].Name},
+				Message: "it comes first, and was rolled back or has no pool that can try the release", Fix: "mend that stage's blockers, or run poolroll upgrade yourself",
+			})
+		}
+	}
+	return blockers
+}
+
+// Standstill is what a plan's blockers mean for a trigger's run.
+type Standstill struct {
+	// Key is the same for as long as the same things block the same targets.
+	Key string
+	// Free counts the pools that have something to do and no blocker.
+	Free int
+	// OnlyHolds is set if every blocker is a rollback's hold, or follows from one.
+	OnlyHolds bool
+}
+
+// StandstillOf takes a plan whose findings are all blockers.
+//
+//workflowcheck:ignore The checksum makes its table once.
+func StandstillOf(plan Plan) Standstill {
+	var facts []string
+	standstill := Standstill{OnlyHolds: true}
+	for _, f := range plan.Findings {
+		facts = append(facts, strings.Join([]string{f.Cluster, f.Pool, string(f.Code), f.Object.String()}, " "))
+		standstill.OnlyHolds = standstill.OnlyHolds && (f.Code == spec.CodeRolledBack || f.Code == spec.CodeStageBlocked)
+	}
+	byCluster := lists.GroupBy(plan.Findings, func(f Finding) string { return f.Cluster })
+	for _, pool := range plan.Pools {
+		switch {
+		case len(BlockersOf(pool.PoolRef, byCluster[pool.Cluster])) > 0:
+			facts = append(facts, pool.ID()+" "+pool.To.String())
+		case !pool.UpToDate:
+			standstill.Free++
+		}
+	}
+	slices.Sort(facts)
+	standstill.Key = strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(strings.Join(facts, "\n")))), 36)
+	return standstill
 }

@@ -24,7 +24,23 @@ type Report struct {
 	// Exceptions are what was forced, skipped, waived or ignored.
 	Exceptions []string          `json:"exceptions"`
 	Terraform  []TerraformChange `json:"terraform"`
+	Kind       Kind              `json:"kind"`
+	File       ReportedFile      `json:"file"`
+	// Names says what the names of those who started and steered the run are worth.
+	Names    string    `json:"names"`
+	OldNodes []OldNode `json:"oldNodes"`
+	// EarlierRuns are those toward the same target, the oldest first.
+	EarlierRuns []Summary `json:"earlierRuns"`
 }
+
+// ReportedFile is what a run was asked to do. Without a path, the digest is that of the content as compact JSON.
+type ReportedFile struct {
+	Source
+	// Content has the command's flags laid over it.
+	Content spec.Upgrade `json:"content"`
+}
+
+const namesAreOwnWord = "Names are the callers' own word. poolroll has checked none of them against a sign-in."
 
 const reportedCosts = 10
 
@@ -33,11 +49,15 @@ func NewReport(status Status, file spec.Upgrade, options Options, nodes []NodeRe
 	r := Report{
 		Status: status, At: cmp.Or(status.Ended, now), Nodes: append([]NodeRecord{}, nodes...),
 		Exceptions: exceptions(status, file, options), Terraform: append([]TerraformChange{}, status.TerraformChanges()...),
+		Kind: KindOf(status), File: ReportedFile{options.Source, file}, Names: namesAreOwnWord, OldNodes: []OldNode{}, EarlierRuns: []Summary{},
 	}
+	r.CheckFailures = slices.Clone(status.CheckFailures)
 	began := map[[2]string]time.Time{}
 	for _, pool := range status.Pools {
+		r.CheckFailures = append(r.CheckFailures, pool.CheckFailures...)
 		began[[2]string{pool.Cluster, pool.Name}] = pool.Started
 	}
+	slices.SortStableFunc(r.CheckFailures, func(a, b CheckFailure) int { return a.From.Compare(b.From) })
 	slices.SortFunc(r.Nodes, func(a, b NodeRecord) int {
 		return cmp.Or(began[[2]string{a.Cluster, a.Pool}].Compare(began[[2]string{b.Cluster, b.Pool}]),
 			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Pool, b.Pool), a.Spans[0].From.Compare(b.Spans[0].From), cmp.Compare(a.Node, b.Node))
@@ -87,7 +107,15 @@ func exceptions(status Status, file spec.Upgrade, options Options) []string {
 			waive(" in "+cluster.Name+"/"+pool.Name, pool.Waive)
 		}
 	}
+	return append(all, poolExceptions(status)...)
+}
+
+func poolExceptions(status Status) (all []string) {
+	add := func(format string, args ...any) { all = append(all, fmt.Sprintf(format, args...)) }
 	for _, pool := range status.Pools {
+		if !status.Rollback && !pool.Started.IsZero() && spec.Lowers(pool.From, pool.To) {
+			add("Downgraded: %s, from %s to %s.", pool.PoolRef, pool.From, pool.To)
+		}
 		if pool.Phase == PhaseSkipped {
 			add("Skipped: %s. %s", pool.PoolRef, cmp.Or(pool.Message, "The run stopped before its turn."))
 		}
@@ -96,6 +124,9 @@ func exceptions(status Status, file spec.Upgrade, options Options) []string {
 		}
 		for _, node := range pool.Quarantined {
 			add("Quarantined in %s: node %s.", pool.PoolRef, node)
+		}
+		for _, node := range pool.SkippedNodes {
+			add("Skipped in %s, on an order: node %s.", pool.PoolRef, node)
 		}
 	}
 	return all

@@ -36,15 +36,29 @@ const StoppedFromOutside = "its workflow was stopped from outside, so nothing wa
 
 // Status is an upgrade's progress or result.
 type Status struct {
-	Name  string `json:"name"`
+	Name string `json:"name"`
+	// Run counts the runs of this name from 1. It is 0 in one that the first release began.
+	Run   int    `json:"run,omitempty"`
 	Phase Phase  `json:"phase"`
 	Stage string `json:"stage,omitempty"`
 	// Stages are all the file's, in order.
 	Stages []string `json:"stages,omitempty"`
 	// Waiting says what the upgrade itself waits for, apart from its pools.
 	Waiting string `json:"waiting,omitempty"`
+	Wait    Wait   `json:"wait,omitzero"`
 	// AwaitsApproval is set while Stage waits for a person.
 	AwaitsApproval bool `json:"awaitsApproval,omitempty"`
+	// AwaitsPerson is set by poolroll's commands, to what the upgrade or one of its pools needs a person for.
+	AwaitsPerson string `json:"awaitsPerson,omitempty"`
+	// Stuck and CheckFailures are those of the stages' waits. The pools have their own.
+	Stuck         []Stuck        `json:"stuck,omitempty"`
+	CheckFailures []CheckFailure `json:"checkFailures,omitempty"`
+	// FailedWait is a stage in whose wait something has failed, in this run or an earlier one. No later stage begins before that wait has passed.
+	FailedWait string `json:"failedWait,omitempty"`
+	// Unmended are the pools that this run or an earlier one has failed on, and that none has finished since.
+	Unmended []string `json:"unmended,omitempty"`
+	// Notes are what a person should know even though the run went on.
+	Notes []string `json:"notes,omitempty"`
 	// Unattended is set by poolroll status if no worker is carrying the upgrade on.
 	Unattended bool `json:"unattended,omitempty"`
 	// Message says why it failed.
@@ -56,7 +70,12 @@ type Status struct {
 	Orders []GivenOrder `json:"orders,omitempty"`
 	// Blocked is set if blockers kept it, or some of its pools, from starting.
 	Blocked bool `json:"blocked,omitempty"`
-	// Cause, Rollback and Earlier are as in the run's Options.
+	// OnlySkips is set if it has done all but some nodes that a person skipped.
+	OnlySkips bool `json:"onlySkips,omitempty"`
+	// StartedBy is the person's own word for who they are, or else the Cause.
+	StartedBy string `json:"startedBy,omitempty"`
+	// Reason, Cause, Rollback and Earlier are as in the run's Options.
+	Reason   string   `json:"reason,omitempty"`
 	Cause    string   `json:"cause,omitempty"`
 	Rollback bool     `json:"rollback,omitempty"`
 	Earlier  []Origin `json:"earlier,omitempty"`
@@ -73,6 +92,42 @@ type GivenOrder struct {
 	At     time.Time `json:"at"`
 	// Stage is the stage that the upgrade was at.
 	Stage string `json:"stage,omitempty"`
+	// Node is the one that it is about, and Change the settings that it gives.
+	Node   string `json:"node,omitempty"`
+	Change string `json:"change,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Pending is set until the node's pool has answered.
+	Pending bool `json:"pending,omitempty"`
+	// Refused says why it did nothing.
+	Refused string `json:"refused,omitempty"`
+}
+
+// Wait is when a wait began, and when it ends or times out, if it does.
+type Wait struct {
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Stuck is a node's drain, a check or a pool's workloads, which people have been told of.
+type Stuck struct {
+	Node  string    `json:"node,omitempty"`
+	Check string    `json:"check,omitempty"`
+	Since time.Time `json:"since"`
+}
+
+// CheckFailure is one spell in which a health check failed.
+type CheckFailure struct {
+	Check   string `json:"check"`
+	Cluster string `json:"cluster"`
+	// Pool is the one that it held, and Stage the one in whose wait it failed.
+	Pool  string    `json:"pool,omitempty"`
+	Stage string    `json:"stage,omitempty"`
+	From  time.Time `json:"from"`
+	// To is zero if it was not seen to pass again.
+	To  time.Time `json:"to,omitzero"`
+	Why string    `json:"why"`
+	// Spells counts the later ones that were joined to this one, for want of room.
+	Spells int `json:"moreSpells,omitempty"`
 }
 
 // PoolStatus is one pool's progress or result.
@@ -97,6 +152,10 @@ type PoolStatus struct {
 	// Step is what the pool is doing, and Waiting what that waits for.
 	Step    string `json:"step,omitempty"`
 	Waiting string `json:"waiting,omitempty"`
+	Wait    Wait   `json:"wait,omitzero"`
+	// OutsideWindow is set if it is paused by its maintenance windows, and not for a person.
+	OutsideWindow bool    `json:"outsideWindow,omitempty"`
+	Stuck         []Stuck `json:"stuck,omitempty"`
 	// Done and Total count machines given up. A pool that goes by way of a spare
 	// gives up twice its size.
 	Done  int `json:"done"`
@@ -113,6 +172,10 @@ type PoolStatus struct {
 	// nodes that were left cordoned at one.
 	Forced      []string `json:"forced,omitempty"`
 	Quarantined []string `json:"quarantined,omitempty"`
+	// SkippedNodes stay as they are, on a person's order. OnlySkips is set if nothing else made the pool fail.
+	SkippedNodes  []string       `json:"skippedNodes,omitempty"`
+	OnlySkips     bool           `json:"onlySkips,omitempty"`
+	CheckFailures []CheckFailure `json:"checkFailures,omitempty"`
 	// Message says why the pool failed, and what to do.
 	Message string `json:"message,omitempty"`
 	// Notes are what a person should know even though the roll went on.
@@ -163,4 +226,21 @@ type NodeStatus struct {
 	Name    string   `json:"name"`
 	Step    NodeStep `json:"step,omitempty"`
 	Waiting string   `json:"waiting,omitempty"`
+	Wait    Wait     `json:"wait,omitzero"`
+}
+
+// PersonAwaited says what a run, or else one of its pools, needs a person for.
+func PersonAwaited(s Status) string {
+	switch {
+	case s.Phase.Ended():
+		return ""
+	case s.Phase == PhasePaused || s.AwaitsApproval:
+		return s.Waiting
+	}
+	for _, pool := range s.Pools {
+		if pool.Phase == PhasePaused && !pool.OutsideWindow {
+			return pool.String() + ": " + pool.Waiting
+		}
+	}
+	return ""
 }

@@ -12,6 +12,9 @@ type NodeRecord struct {
 	Pool    string `json:"pool"`
 	Node    string `json:"node"`
 	Spans   []Span `json:"spans"`
+	// Removed is set if the cloud has taken the machine back, and Forced if the drain deleted pods.
+	Removed bool `json:"removed,omitempty"`
+	Forced  bool `json:"forced,omitempty"`
 	// Costs are the longest of its drain's waits.
 	Costs []drains.WaitTime `json:"costs,omitempty"`
 }

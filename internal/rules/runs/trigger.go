@@ -10,6 +10,7 @@ import (
 // Trigger is a stored upgrade file, and what events have made of its target.
 type Trigger struct {
 	File   spec.Upgrade `json:"file"`
+	Source Source       `json:"source,omitzero"`
 	Picked spec.Target  `json:"picked,omitzero"`
 	// Floor is the version that a picked VersionLatestPatch took the place of. No later pick goes below it.
 	Floor string `json:"floor,omitempty"`
@@ -35,6 +36,8 @@ type LastRun struct {
 	Origins []Origin `json:"origins,omitempty"`
 	// GivenUp are the targets that it failed to reach, or was stopped or taken back from.
 	GivenUp []Origin `json:"givenUp,omitempty"`
+	// Holds come from the rollbacks of every upgrade.
+	Holds []Hold `json:"holds,omitempty"`
 }
 
 type plainLastRun LastRun

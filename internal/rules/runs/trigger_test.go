@@ -145,3 +145,30 @@ func TestATargetStaysGivenUpWhileItsPoolCannotBePlanned(t *testing.T) {
 		}
 	}
 }
+
+func TestATriggerThatSkipsPoolsGoesPastNoStageThatCouldNotTryTheRelease(t *testing.T) {
+	file := spec.Upgrade{
+		On: spec.TriggerRules{SkipBlockedPools: true}, Stages: []spec.Stage{{Name: "canary", Selector: "env=staging"}, {Name: "rest"}},
+		Clusters: []spec.Cluster{{Name: "staging", Labels: map[string]string{"env": "staging"}}, {Name: "production"}},
+	}
+	var plan runs.Plan
+	for _, ref := range [][2]string{{"staging", "a"}, {"staging", "b"}, {"production", "a"}} {
+		plan.Pools = append(plan.Pools, runs.PoolPlan{PoolRef: nodepool.PoolRef{Cluster: ref[0], ClusterID: ref[0], Name: ref[1]}, To: spec.Release{Version: "1.36"}})
+	}
+	for name, c := range map[string]struct {
+		blockers []runs.Finding
+		holds    []runs.Hold
+		stops    bool
+	}{
+		"one of two is blocked": {blockers: []runs.Finding{{Cluster: "staging", Pool: "a"}}},
+		"production is blocked": {blockers: []runs.Finding{{Cluster: "production", Pool: "a"}}},
+		"staging is blocked":    {blockers: []runs.Finding{{Cluster: "staging"}}, stops: true},
+		"one was rolled back":   {holds: []runs.Hold{{PoolID: "staging/a", Release: spec.Release{Version: "1.36"}}}, stops: true},
+	} {
+		plan.Findings = c.blockers
+		got := runs.BlockersOf(plan.Pools[2].PoolRef, runs.TriggerBlockers(file, plan, c.holds))
+		if len(got) > 0 != c.stops {
+			t.Errorf("if %s, production also has %+v", name, got)
+		}
+	}
+}

@@ -40,13 +40,6 @@ func (a Amount) check() error {
 	return nil
 }
 
-func (a Amount) String() string {
-	if a.Percent {
-		return strconv.Itoa(a.Value) + "%"
-	}
-	return strconv.Itoa(a.Value)
-}
-
 // MarshalText writes the form that ParseAmount reads.
 func (a Amount) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 

@@ -88,6 +88,12 @@ const (
 
 	CodeNewNodesDiffer Code = "new-nodes-differ"
 
+	// The target.
+
+	CodeDowngrade    Code = "downgrade"
+	CodeRolledBack   Code = "rolled-back"
+	CodeStageBlocked Code = "stage-blocked"
+
 	// The file.
 
 	CodeEmptyStage      Code = "empty-stage"
@@ -108,6 +114,7 @@ func Codes() []Code {
 		CodePinnedToPool, CodeUnplaceable, CodeNoRoom, CodeZoneBound, CodePlacementDeadlock, CodeQuota,
 		CodeNewNodesDiffer,
 		CodeDirectUnproven, CodeFailsOpen,
+		CodeDowngrade, CodeRolledBack, CodeStageBlocked,
 		CodeEmptyStage, CodeWaiverTooNarrow, CodeGitOpsReplicas,
 	}
 }

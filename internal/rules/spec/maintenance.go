@@ -41,6 +41,8 @@ type Calendar []Maintenance
 type Opening struct {
 	// Closed says what a node waits for. It is empty if nodes may start.
 	Closed string `json:"closed,omitempty"`
+	// Opens is when what Closed names is over.
+	Opens time.Time `json:"opens,omitzero"`
 	// Until is when to ask again.
 	Until time.Time `json:"until,omitzero"`
 }
@@ -59,7 +61,7 @@ func (c Calendar) At(now time.Time) Opening {
 			}
 		}
 	}
-	frozen := ""
+	var frozen Opening
 	for _, rules := range c {
 		zone, _ := time.LoadLocation(rules.TimeZone)
 		var spans []span
@@ -73,17 +75,20 @@ func (c Calendar) At(now time.Time) Opening {
 		if len(spans) > 0 && !slices.ContainsFunc(spans, func(s span) bool { return s.holds(now) }) {
 			next := slices.MinFunc(spans, func(a, b span) int { return a.from.Compare(b.from) })
 			opening.Closed = "the maintenance window that opens on " + next.from.Format(momentLayout)
+			opening.Opens = next.from
 		}
 		for _, exclusion := range rules.Exclusions {
 			s, _ := exclusion.span(zone)
 			changesAt(s)
 			if s.holds(now) {
-				frozen = fmt.Sprintf("the end of an exclusion (%s) on %s",
+				frozen.Opens = s.to
+				frozen.Closed = fmt.Sprintf("the end of an exclusion (%s) on %s",
 					cmp.Or(exclusion.Reason, "no reason given"), s.to.In(zone).Format(momentLayout))
 			}
 		}
 	}
-	opening.Closed = cmp.Or(frozen, opening.Closed)
+	opening.Closed = cmp.Or(frozen.Closed, opening.Closed)
+	opening.Opens = cmp.Or(frozen.Opens, opening.Opens)
 	return opening
 }
 

@@ -12,12 +12,12 @@ type Policy struct {
 	Checks []Check  `json:"checks,omitempty" yaml:"checks"`
 }
 
-// PolicyFor returns all that applies to a pool.
+// PolicyFor returns all that applies to a pool, with the cluster's name and labels filled into its checks.
 func (u Upgrade) PolicyFor(cluster Cluster, pool string) Policy {
 	own := PoolChoiceOf(cluster, pool)
 	return Policy{
 		Waive:  slices.Concat(u.Waive, cluster.Waive, own.Waive),
-		Checks: slices.Concat(u.Checks, cluster.Checks, own.Checks),
+		Checks: fillChecks(slices.Concat(u.Checks, cluster.Checks, own.Checks), cluster),
 	}
 }
 

@@ -48,7 +48,7 @@ func ClusterObject(name string) Object { return Object{Kind: "Cluster", Name: na
 // waiver nor --ignore-blockers lifts it.
 func IsFinal(c Code) bool {
 	switch c {
-	case CodeUnreachable, CodeUnknownPool, CodeUnsupportedPool, CodeTargetRefused, CodeSettingRefused:
+	case CodeUnreachable, CodeUnknownPool, CodeUnsupportedPool, CodeTargetRefused, CodeSettingRefused, CodeRolledBack, CodeStageBlocked:
 		return true
 	}
 	return false

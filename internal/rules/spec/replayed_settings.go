@@ -27,7 +27,7 @@ func (u Upgrade) SettingsFor(cluster Cluster, pool string) Settings {
 }
 
 func (u Upgrade) settingsOf(cluster Cluster, pool PoolChoice) Settings {
-	return pool.over(cluster.over(u.Defaults)).settings()
+	return pool.over(cluster.over(u.Defaults.over(Overrides{AllowDowngrade: u.AllowDowngrade}))).settings()
 }
 
 // over returns o, with what it lacks taken from base.
@@ -46,6 +46,8 @@ func (o Overrides) over(base Overrides) Overrides {
 		LoadBalancerDelay: cmp.Or(o.LoadBalancerDelay, base.LoadBalancerDelay),
 		HoldBetweenShifts: cmp.Or(o.HoldBetweenShifts, base.HoldBetweenShifts),
 		EvictEarly:        cmp.Or(o.EvictEarly, base.EvictEarly),
+		StuckAfter:        cmp.Or(o.StuckAfter, base.StuckAfter),
+		AllowDowngrade:    cmp.Or(o.AllowDowngrade, base.AllowDowngrade),
 	}
 }
 
@@ -66,7 +68,19 @@ func (o Overrides) settings() Settings {
 		HoldBetweenShifts: *cmp.Or(o.HoldBetweenShifts, &base.HoldBetweenShifts),
 		EvictEarly:        *cmp.Or(o.EvictEarly, &base.EvictEarly),
 		OnDrainTimeout:    cmp.Or(o.OnDrainTimeout, base.OnDrainTimeout),
+		StuckAfter:        *cmp.Or(o.StuckAfter, &base.StuckAfter),
+		RefuseDowngrade:   IsRefused(o.AllowDowngrade),
 	}
+}
+
+// IsRefused reports whether a key that allows something by default is false.
+func IsRefused(allow *bool) bool { return allow != nil && !*allow }
+
+const defaultStuckAfter = Duration(5 * time.Minute)
+
+// StuckAfter is when people are told of a wait that has this timeout. They get at least half of it to act in.
+func StuckAfter(settings Settings, timeout Duration) time.Duration {
+	return min(cmp.Or(settings.StuckAfter, defaultStuckAfter), timeout/2).Std()
 }
 
 // PoolChoiceOf returns the file's entry for a pool, or an empty one.

@@ -71,6 +71,8 @@ type Overrides struct {
 	LoadBalancerDelay *Duration     `json:"loadBalancerDelay,omitempty" yaml:"loadBalancerDelay"`
 	HoldBetweenShifts *bool         `json:"holdBetweenShifts,omitempty" yaml:"holdBetweenShifts"`
 	EvictEarly        *bool         `json:"evictEarly,omitempty" yaml:"evictEarly"`
+	StuckAfter        *Duration     `json:"stuckAfter,omitempty" yaml:"stuckAfter"`
+	AllowDowngrade    *bool         `json:"allowDowngrade,omitempty" yaml:"allowDowngrade"`
 }
 
 // Settings are the values that one pool rolls with.
@@ -94,4 +96,8 @@ type Settings struct {
 	HoldBetweenShifts bool `json:"holdBetweenShifts,omitempty"`
 	// EvictEarly lets pods leave before their node's turn, unless there is a soak.
 	EvictEarly bool `json:"evictEarly"`
+	// StuckAfter is when people are told of a drain or a check that does not get on. Zero is the default.
+	StuckAfter Duration `json:"stuckAfter,omitzero"`
+	// RefuseDowngrade makes a lower version a blocker.
+	RefuseDowngrade bool `json:"refuseDowngrade,omitempty"`
 }

@@ -9,6 +9,8 @@ type TriggerRules struct {
 	// Schedule is when to ask the clouds for their newest release: a cron line, or
 	// "@every 6h".
 	Schedule string `json:"schedule,omitempty" yaml:"schedule"`
+	// SkipBlockedPools rolls the pools that have no blocker, and leaves the rest.
+	SkipBlockedPools bool `json:"skipBlockedPools,omitempty" yaml:"skipBlockedPools"`
 	// Allow lists what an event may put in place of the file's target.
 	Allow AllowedTargets `json:"allow,omitzero" yaml:"allow"`
 }

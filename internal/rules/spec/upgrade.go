@@ -22,6 +22,8 @@ type Upgrade struct {
 	// FailureBudget is how many pools of a stage may fail before no more of its
 	// pools begin. Any failure stops the later stages.
 	FailureBudget int `json:"failureBudget,omitempty" yaml:"failureBudget"`
+	// AllowDowngrade is for the pools that do not say so among their settings.
+	AllowDowngrade *bool `json:"allowDowngrade,omitempty" yaml:"allowDowngrade"`
 	// On says which events start the upgrade once poolroll trigger add has stored it.
 	On TriggerRules `json:"on,omitzero" yaml:"on"`
 }
@@ -59,10 +61,12 @@ type Stage struct {
 	// Selector is a Kubernetes label selector over the clusters' labels. A
 	// cluster belongs to the first stage that selects it; empty selects all.
 	Selector string `json:"selector,omitempty" yaml:"selector"`
-	// Wait is how long the next stage is held after this one ends.
+	// Wait is how long the next stage is held after this one ends, while its clusters are watched.
 	Wait Duration `json:"wait,omitzero" yaml:"wait"`
 	// Approval holds this stage until a person approves it.
 	Approval bool `json:"approval,omitempty" yaml:"approval"`
+	// AllowSelfApproval, if false, refuses the approval of whoever started the run.
+	AllowSelfApproval *bool `json:"allowSelfApproval,omitempty" yaml:"allowSelfApproval"`
 	// FailureBudget takes the place of the file's.
 	FailureBudget *int `json:"failureBudget,omitempty" yaml:"failureBudget"`
 }

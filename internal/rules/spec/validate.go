@@ -92,6 +92,9 @@ func (s Stage) check() *flaw.Flaw {
 	if s.Wait < 0 {
 		return flaw.At("wait", "%s is negative; write 0 or more", s.Wait)
 	}
+	if IsRefused(s.AllowSelfApproval) && !s.Approval {
+		return flaw.At("allowSelfApproval", "this stage waits for no approval; add \"approval: true\", or remove this key")
+	}
 	return checkFailureBudget(s.FailureBudget)
 }
 
@@ -126,7 +129,7 @@ func (u Upgrade) checkClusters() *flaw.Flaw {
 			return flaw.At(index, "no stage selects %s; change its labels, or add a last stage with no selector",
 				text.Quote(cluster.Name)).Under("clusters")
 		}
-		if found := u.checkInherited(cluster, index); found != nil {
+		if found := cmp.Or(u.checkInherited(cluster, index), u.checkPlaceholders(cluster).Under("clusters", index)); found != nil {
 			return found
 		}
 	}

@@ -53,7 +53,8 @@ func (c PrometheusCheck) check() *flaw.Flaw {
 
 // checkURL does not repeat the URL, which may hold a password.
 func checkURL(text string) *flaw.Flaw {
-	address, err := url.Parse(text)
+	// Each cluster's own values are checked with the cluster. A digit may stand anywhere, also in a port.
+	address, err := url.Parse(placeholder.ReplaceAllString(text, "1"))
 	switch {
 	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
 		return flaw.At("url", "this is not a URL; write one that starts with http:// or https://")

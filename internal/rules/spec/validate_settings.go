@@ -46,6 +46,7 @@ func (o Overrides) check() *flaw.Flaw {
 		checkAmount("maxQuarantined", o.MaxQuarantined),
 		checkBarePods(o.BarePods),
 		checkStep("loadBalancerDelay", o.LoadBalancerDelay),
+		checkStep("stuckAfter", o.StuckAfter),
 	)
 }
 

@@ -54,5 +54,7 @@ clusters:
     terraform:
       "1.30": module.outer.module.inner.aws_eks_node_group.general
       gpu: module.outer.module.inner.aws_autoscaling_group.gpu
+# A target below what a pool runs is a blocker. poolroll rollback still goes back.
+allowDowngrade: false
 
 # GKE cluster auto is left out: on Autopilot, Google upgrades the nodes.

@@ -64,3 +64,5 @@ clusters:
     terraform:
       system: module.verified.azapi_update_resource.default_agent_pool
       web: module.verified.module.nodepools["web"].azapi_resource.this[0]
+# A target below what a pool runs is a blocker. poolroll rollback still goes back.
+allowDowngrade: false

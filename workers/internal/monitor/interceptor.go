@@ -16,9 +16,18 @@ import (
 // itself. Its result does not say which kind they were.
 const kindObstacle = "obstacle"
 
+const (
+	outcomeOK          = "ok"
+	outcomeFailed      = "failed"
+	outcomeInterrupted = "interrupted"
+)
+
 // Interceptor measures a worker's activities. It goes last, where errors are
 // still as the activities made them.
-func (m metrics) Interceptor() interceptor.WorkerInterceptor { return &workerMeter{metrics: m} }
+func (m metrics) Interceptor() interceptor.WorkerInterceptor {
+	m.startWorkerCounters()
+	return &workerMeter{metrics: m}
+}
 
 type workerMeter struct {
 	interceptor.WorkerInterceptorBase
@@ -41,7 +50,7 @@ func (m *activityMeter) ExecuteActivity(ctx context.Context, in *interceptor.Exe
 	result, err := m.Next.ExecuteActivity(ctx, in)
 	m.durations.WithLabelValues(name).Observe(time.Since(began).Seconds())
 
-	outcome := "ok"
+	outcome := outcomeOK
 	switch {
 	case err == nil:
 		m.countStored(letters, unstored(result))
@@ -49,9 +58,9 @@ func (m *activityMeter) ExecuteActivity(ctx context.Context, in *interceptor.Exe
 			m.cloudFailures.WithLabelValues(kindObstacle).Inc()
 		}
 	case ctx.Err() != nil:
-		outcome = "interrupted"
+		outcome = outcomeInterrupted
 	default:
-		outcome = "failed"
+		outcome = outcomeFailed
 		if kind := providers.KindOf(err); kind != "" {
 			m.cloudFailures.WithLabelValues(string(kind)).Inc()
 		}

@@ -1,9 +1,14 @@
 package monitor
 
 import (
+	"reflect"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/poolroll/poolroll/activities"
+	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/providers"
 	"github.com/poolroll/poolroll/workers/internal/webhook"
 )
 
@@ -34,6 +39,28 @@ func newMetrics() metrics {
 	m.registry.MustRegister(m.activities, m.cloudFailures, m.milestones, m.requests, m.durations, m.running,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
+}
+
+// startWorkerCounters starts each at zero, so that a query sees the first of each as an increase.
+func (m metrics) startWorkerCounters() {
+	for method := range reflect.TypeFor[*activities.Activities]().Methods() {
+		// Close is no activity.
+		if method.Type.NumOut() > 0 {
+			for _, outcome := range []string{outcomeOK, outcomeFailed, outcomeInterrupted} {
+				m.activities.WithLabelValues(method.Name, outcome)
+			}
+		}
+	}
+	for _, kind := range []providers.Kind{
+		providers.Busy, providers.Throttled, providers.Unavailable, providers.NoCapacity, providers.Gone, providers.Denied, providers.Refused, kindObstacle,
+	} {
+		m.cloudFailures.WithLabelValues(string(kind))
+	}
+	for _, level := range []runs.MilestoneLevel{runs.LevelUpgrade, runs.LevelPool, runs.LevelNode} {
+		for _, change := range runs.ChangesAt(level) {
+			m.milestones.WithLabelValues(string(level), string(change))
+		}
+	}
 }
 
 // WebhookCounter returns a function that counts a request. Every result starts

@@ -37,11 +37,13 @@ type Outbox struct {
 	*OutboxState
 	sender  Task
 	closing Wakeup
+	// news is sent for each milestone that may be a notice.
+	news Wakeup
 }
 
 // NewOutbox returns an outbox that takes milestones, and sends none until it is opened.
 func NewOutbox(ctx workflow.Context, state *OutboxState) *Outbox {
-	return &Outbox{OutboxState: state, closing: NewWakeup(ctx)}
+	return &Outbox{OutboxState: state, closing: NewWakeup(ctx), news: NewWakeup(ctx)}
 }
 
 // Add queues a milestone.
@@ -50,7 +52,10 @@ func (o *Outbox) Add(ctx workflow.Context, milestone runs.Milestone) {
 	milestone.ID = fmt.Sprintf("%s-%d", workflow.GetInfo(ctx).FirstRunID, o.Count)
 	milestone.At = workflow.Now(ctx).UTC()
 	if len(o.Pending) < outboxLimit || milestone.Level != runs.LevelNode {
-		o.Pending = append(o.Pending, activities.Letter{Milestone: milestone})
+		o.Pending = append(o.Pending, activities.Letter{Milestone: milestone, Stored: milestone.Change == runs.ChangeCleared})
+	}
+	if milestone.Level != runs.LevelNode || milestone.Change == runs.ChangeQuarantined {
+		o.news.Send()
 	}
 }
 
@@ -88,6 +93,7 @@ func (o *Outbox) keepSending(ctx workflow.Context) {
 		if o.closing.Pending() {
 			tries++
 		}
+		o.news.Take()
 		sent := o.send(ctx)
 		if sent || o.closing.Pending() {
 			pause = sendInterval
@@ -96,7 +102,10 @@ func (o *Outbox) keepSending(ctx workflow.Context) {
 		}
 		// The last tries are spaced out too, or a short outage would take them all.
 		hurry := sent || !o.closing.Pending()
-		if _, err := Await(ctx, pause, "Gathering events to publish", func() bool { return hurry && o.closing.Pending() }); err != nil {
+		// One receiver's outage must not keep a new notice from the others.
+		eager := pause > sendInterval && Since(ctx, "notices-at-once")
+		due := func() bool { return hurry && o.closing.Pending() || eager && o.news.Pending() }
+		if _, err := Await(ctx, pause, "Gathering events to publish", due); err != nil {
 			return
 		}
 	}

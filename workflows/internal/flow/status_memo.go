@@ -2,10 +2,12 @@ package flow
 
 import (
 	"reflect"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/poolroll/poolroll/internal/memos"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 )
 
 // StatusMemo is where a workflow publishes its status, to be read with no worker running.
@@ -18,13 +20,22 @@ func (m *StatusMemo[T]) Published() T { return m.published }
 // that has changed, and a replay expects the same writes.
 func (m *StatusMemo[T]) Publish(ctx workflow.Context, status T, details string) {
 	workflow.SetCurrentDetails(ctx, details)
-	// A pure comparison, which the checker follows into the garbage collector.
-	//workflowcheck:ignore
-	if reflect.DeepEqual(m.published, status) {
+	if !m.Differs(status) {
 		return
 	}
 	m.published = status
 	if err := workflow.UpsertMemo(ctx, map[string]any{memos.Status: status}); err != nil {
 		workflow.GetLogger(ctx).Error("cannot publish the status", "error", err)
 	}
+}
+
+// Differs reports whether Publish would write a status.
+//
+//workflowcheck:ignore A pure comparison, which the checker follows into the garbage collector.
+func (m *StatusMemo[T]) Differs(status T) bool { return !reflect.DeepEqual(m.published, status) }
+
+// Drifted reports whether a wait's end has moved so far that this alone is worth a write, as after an outage or an order.
+func Drifted(ctx workflow.Context, published, wait runs.Wait) bool {
+	const slack = 10 * time.Second
+	return wait.Until.Sub(published.Until).Abs() > slack && Since(ctx, "wait-times")
 }

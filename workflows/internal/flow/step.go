@@ -15,6 +15,8 @@ import (
 // acts only names the activities' methods.
 var acts *activities.Activities
 
+var retries = temporal.RetryPolicy{InitialInterval: 500 * time.Millisecond, MaximumInterval: 15 * time.Second}
+
 // Step returns the context for an activity, which is retried until it succeeds
 // or fails for good. A cancel waits for it, so that nothing is undone while it
 // is still being done.
@@ -24,13 +26,20 @@ func Step(ctx workflow.Context, summary string) workflow.Context {
 		StartToCloseTimeout: 90 * time.Second,
 		HeartbeatTimeout:    8 * time.Second,
 		WaitForCancellation: true,
-		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 500 * time.Millisecond, MaximumInterval: 15 * time.Second},
+		RetryPolicy:         new(retries),
 	})
 }
 
 // OptionalStep is a step that the roll can do without, so it soon gives up.
 func OptionalStep(ctx workflow.Context, summary string) workflow.Context {
 	return workflow.WithScheduleToCloseTimeout(Step(ctx, summary), 10*time.Second)
+}
+
+// StepOfTries is a step that gives up after so many attempts. A deadline would run out while no worker is up.
+func StepOfTries(ctx workflow.Context, summary string, attempts int32) workflow.Context {
+	policy := retries
+	policy.MaximumAttempts = attempts
+	return workflow.WithRetryPolicy(Step(ctx, summary), policy)
 }
 
 // Uncancelled returns a context that no cancel reaches.

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 // Await waits for a condition, on a timer that shows in the UI what for.
@@ -43,3 +45,9 @@ func Stalled(ctx workflow.Context, began time.Time) bool {
 func StalledFor(ctx workflow.Context, took time.Duration) bool {
 	return took > StallTime && Since(ctx, "patience-after-stall")
 }
+
+// StuckNotices names the change that tells people of a drain or a check before it times out.
+const StuckNotices = "stuck-notices"
+
+// InSeconds is a time for a message.
+func InSeconds(d time.Duration) spec.Duration { return spec.Duration(d.Round(time.Second)) }

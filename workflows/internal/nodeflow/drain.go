@@ -26,13 +26,12 @@ var errQuarantined = errors.New("quarantined")
 
 func (n *node) drain(ctx workflow.Context) error {
 	n.enter(ctx, runs.NodeDrain)
-	timeout := n.Settings.DrainTimeout.Std()
 	for within := firstPass; ; {
 		if err := workflow.Await(ctx, func() bool { return !n.AwaitingResume }); err != nil {
 			return err
 		}
 		if n.Deadline.IsZero() {
-			n.Deadline = workflow.Now(ctx).Add(timeout)
+			n.Deadline = workflow.Now(ctx).Add(n.Settings.DrainTimeout.Std())
 		}
 		pass, err := n.drainPass(ctx, within)
 		if err != nil {
@@ -41,14 +40,20 @@ func (n *node) drain(ctx workflow.Context) error {
 		if pass.Noted {
 			continue
 		}
-		within = timeout
+		within = n.Settings.DrainTimeout.Std()
+		if err := n.watchProgress(ctx, pass.Holds); err != nil {
+			return err
+		}
 		if len(pass.Holds) == 0 {
 			n.Deadline = time.Time{}
+			n.ForceOrdered = false
 			n.note(describe(pass.Abandoned))
 			return nil
 		}
-		n.publish(ctx, runs.NodeDrain, text.JoinClauses(describe(pass.Holds)))
+		n.publish(ctx, runs.NodeDrain, text.JoinClauses(describe(pass.Holds)), runs.Wait{Since: n.stepBegan(), Until: n.Deadline})
 		switch {
+		case n.ForceOrdered && !n.Drain.Force:
+			err = n.force(ctx, pass, true)
 		case pass.Deadlock != "":
 			err = n.giveUp(ctx, pass)
 		case !workflow.Now(ctx).Before(n.Deadline):
@@ -71,11 +76,13 @@ func (n *node) drainPass(ctx workflow.Context, within time.Duration) (activities
 		return pass, err
 	}
 	n.Drain = pass.Drain
+	n.Holds = pass.Holds
 	lost := pass.Lost
 	if pass.Worked != nil {
 		lost = workflow.Now(ctx).Sub(asked) - *pass.Worked
 	}
 	n.Deadline = n.Deadline.Add(lost)
+	n.Progressed = n.Progressed.Add(lost)
 	return pass, nil
 }
 
@@ -95,8 +102,8 @@ func (n *node) timeOut(ctx workflow.Context, pass activities.DrainResult) error 
 	case len(unrecovered) > 0:
 		onNewNodes := slices.ContainsFunc(unrecovered, func(blocker clusterstate.DrainBlocker) bool { return blocker.OnNewNode })
 		return errors.New(why + ". " + drains.Advice(onNewNodes))
-	case action == spec.OnTimeoutForce && !n.Drain.Force:
-		return n.force(ctx, pass)
+	case action == spec.OnTimeoutForce && (!n.Drain.Force || n.Drain.Ordered):
+		return n.force(ctx, pass, false)
 	case action == spec.OnTimeoutQuarantine:
 		return n.quarantine(ctx, why)
 	}
@@ -120,18 +127,21 @@ func (n *node) askPerson(ctx workflow.Context, why string) error {
 }
 
 // force has the next passes delete the pods that will not be evicted.
-func (n *node) force(ctx workflow.Context, pass activities.DrainResult) error {
+func (n *node) force(ctx workflow.Context, pass activities.DrainResult, ordered bool) error {
 	n.Drain.Force = true
+	n.Drain.Ordered = ordered
 	n.Deadline = workflow.Now(ctx).Add(n.Settings.DrainTimeout.Std() + pass.Grace)
+	var pods []string
 	for _, blocker := range pass.Holds {
-		if blocker.Forcible {
-			n.Forced = append(n.Forced, blocker.Object)
+		if blocker.Forcible && (!ordered || !blocker.LeftToFinish) {
+			pods = append(pods, blocker.Object)
 		}
 	}
-	if len(n.Forced) == 0 {
+	if len(pods) == 0 {
 		return nil
 	}
-	return n.report(ctx, protocol.NodeReport{Kind: protocol.NodeForcing, Forced: n.Forced})
+	n.Forced = append(n.Forced, pods...)
+	return n.report(ctx, protocol.NodeReport{Kind: protocol.NodeForcing, Forced: pods})
 }
 
 func (n *node) quarantine(ctx workflow.Context, why string) error {

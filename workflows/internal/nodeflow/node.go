@@ -81,7 +81,8 @@ func (n *node) soak(ctx workflow.Context, wait time.Duration) error {
 		what = "load balancers have until "
 	}
 	n.enter(ctx, runs.NodeSoak)
-	n.publish(ctx, runs.NodeSoak, what+workflow.Now(ctx).Add(wait).UTC().Format(time.RFC3339))
+	end := workflow.Now(ctx).Add(wait)
+	n.publish(ctx, runs.NodeSoak, what+end.UTC().Format(time.RFC3339), runs.Wait{Since: workflow.Now(ctx), Until: end})
 	// An order from before the soak is not for it.
 	n.skipSoak.Take()
 	if _, err := flow.Await(ctx, wait, "Soak "+n.name, n.skipSoak.Pending); err != nil {

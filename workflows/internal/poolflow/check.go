@@ -6,6 +6,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/poolroll/poolroll/activities"
+	"github.com/poolroll/poolroll/internal/memos"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 )
@@ -38,6 +39,7 @@ func (p *pool) check(ctx workflow.Context) (activities.Inspection, error) {
 		case may:
 			p.gate.begin()
 			p.workloads.begin(found.Census)
+			p.post(ctx, memos.Before, memos.Found{Nodes: found.Behind, Census: found.Census})
 			p.report.Status.Started = workflow.Now(ctx)
 			return found, nil
 		}
@@ -47,10 +49,21 @@ func (p *pool) check(ctx workflow.Context) (activities.Inspection, error) {
 	}
 }
 
+// post publishes the pool's old nodes for the report, and its census for the stage's wait.
+func (p *pool) post(ctx workflow.Context, key string, found memos.Found) {
+	if !flow.Since(ctx, "old-nodes-on-record") {
+		return
+	}
+	found.PoolID = p.ref.ID()
+	if err := workflow.UpsertMemo(ctx, map[string]any{key: found.Packed()}); err != nil {
+		workflow.GetLogger(ctx).Error("cannot publish the pool's nodes", "error", err)
+	}
+}
+
 // examine fails unless the pool is ours, healthy, free of blockers and in need of the upgrade.
 func (p *pool) examine(ctx workflow.Context) (found activities.Inspection, err error) {
 	p.report.Status.Phase = runs.PhaseRunning
-	p.report.setStep("checking")
+	p.report.setStep(runs.StepChecking)
 	if err := p.lease.take(ctx); err != nil {
 		return found, err
 	}

@@ -103,7 +103,9 @@ func (s *cloudRoll) advance(ctx workflow.Context, now activities.Inspection) err
 	}
 	s.ended = cmp.Or(s.ended, s.report.clock.Now(ctx))
 	s.report.setWaiting("the pool to settle: " + now.Unsettled)
-	if timeout := s.job.Settings.ProvisionTimeout; s.report.clock.Now(ctx).Sub(s.ended) > timeout.Std() {
+	timeout, spent := s.job.Settings.ProvisionTimeout, s.report.clock.Now(ctx).Sub(s.ended)
+	s.report.setTimeLimit(ctx, spent, timeout)
+	if spent > timeout.Std() {
 		return fmt.Errorf("%s after the cloud's roll ended, %s", timeout, now.Unsettled)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/permits"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
@@ -27,8 +28,8 @@ type WriterState struct {
 type cloudWriter struct {
 	*WriterState
 	ref      nodepool.PoolRef
-	job      Job
-	surge    int
+	job      *Job
+	claim    *permits.Claim
 	report   *report
 	news     *news
 	patience *patience
@@ -76,7 +77,7 @@ func (w *cloudWriter) setCompared(whole bool) { w.ComparedSinceWrite = whole }
 
 func (w *cloudWriter) fence(ctx workflow.Context, groups []activities.GroupSummary, state nodepool.FenceState, size int) error {
 	for _, group := range groups {
-		request := activities.FenceRequest{Fence: nodepool.Fence{State: state, Size: size}, Ceiling: max(1, size+w.surge, group.Desired)}
+		request := activities.FenceRequest{Fence: nodepool.Fence{State: state, Size: size}, Ceiling: max(1, size+w.claim.Surge, group.Desired)}
 		what := fmt.Sprintf("mark %s as %s", group.Name, state)
 		if err := w.change(ctx, what, activities.Change{Group: group.Name, Fence: &request}); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 	"github.com/poolroll/poolroll/workflows/internal/protocol"
@@ -21,6 +22,8 @@ type GateState struct {
 	// Paused and Halted are what the pool waits for when it, or the whole fleet, is paused.
 	Paused string `json:"paused,omitempty"`
 	Halted string `json:"halted,omitempty"`
+	// BeforeTimeouts is set while Paused is for drains that have timed out, to what it was before them.
+	BeforeTimeouts *string `json:"beforeTimeouts,omitempty"`
 	// LastOrder is the time of the latest pause or resume that had one.
 	LastOrder time.Time `json:"lastOrder,omitzero"`
 	// Opening is the latest reading of the maintenance windows.
@@ -129,6 +132,7 @@ func (g *gate) takeOrder(ctx workflow.Context, order protocol.Order) bool {
 
 func (g *gate) pause(why string) {
 	g.Paused = fmt.Sprintf("poolroll resume %s (%s)", g.report.Status.Upgrade, why)
+	g.BeforeTimeouts = nil
 	g.news.wake()
 }
 
@@ -138,11 +142,33 @@ func (g *gate) askPerson(ctx workflow.Context, why string) {
 	g.report.tellAwaitsPerson(ctx, g.Paused)
 }
 
+// askAboutDrain is askPerson for a pause that an order about the node ends too.
+func (g *gate) askAboutDrain(ctx workflow.Context, why string) {
+	before := cmp.Or(g.BeforeTimeouts, new(g.Paused))
+	g.askPerson(ctx, why)
+	g.BeforeTimeouts = before
+}
+
+// drainsGoOn ends the pause for them, and no other.
+func (g *gate) drainsGoOn() {
+	if g.BeforeTimeouts != nil {
+		g.Paused = *g.BeforeTimeouts
+		g.BeforeTimeouts = nil
+	}
+}
+
 func (g *gate) resume() {
 	g.Paused = ""
+	g.BeforeTimeouts = nil
 	g.news.wake()
 }
 
-func (g *gate) halt(by string) { g.Halted = protocol.FleetResume(by) }
+func (g *gate) halt(ctx workflow.Context, by string) {
+	g.Halted = runs.FleetResume(by)
+	// The order went to the Semaphore, so the run has no other record of it.
+	if flow.Since(ctx, "note-fleet-pause") {
+		g.report.note("the whole fleet was paused by " + by + " while this pool had its permit")
+	}
+}
 
 func (g *gate) endHalt() { g.Halted = "" }

@@ -31,12 +31,12 @@ type NodesState struct {
 type nodes struct {
 	*NodesState
 	ref    nodepool.PoolRef
-	job    Job
+	job    *Job
 	report *report
 	news   *news
 	writer *cloudWriter
 	gate   *gate
-	// orders are those passed on to Nodes, which may not have arrived yet.
+	// orders are those passed on to Nodes, and the answers to the Upgrade, which may not have arrived yet.
 	orders []workflow.Future
 }
 
@@ -59,10 +59,19 @@ func (n *nodes) undrained() []nodepool.InFlightNode {
 
 // find returns nil for a machine that is not in flight.
 func (n *nodes) find(machineID string) *nodepool.InFlightNode {
+	return n.first(func(node nodepool.InFlightNode) bool { return node.MachineID == machineID })
+}
+
+// named is find by the Node's name.
+func (n *nodes) named(name string) *nodepool.InFlightNode {
+	return n.first(func(node nodepool.InFlightNode) bool { return node.Node == name })
+}
+
+func (n *nodes) first(matches func(nodepool.InFlightNode) bool) *nodepool.InFlightNode {
 	if n.Rollout == nil {
 		return nil
 	}
-	i := slices.IndexFunc(n.Rollout.Slots, func(node nodepool.InFlightNode) bool { return node.MachineID == machineID })
+	i := slices.IndexFunc(n.Rollout.Slots, matches)
 	if i < 0 {
 		return nil
 	}

@@ -21,7 +21,12 @@ func (n *nodes) onReport(ctx workflow.Context, report protocol.NodeReport) {
 	if node == nil {
 		return
 	}
-	switch kindOf(ctx, report) {
+	kind := kindOf(ctx, report)
+	// A node that was skipped must not be removed, whatever its drain has come to meanwhile.
+	if n.isSkipped(*node) && kind != protocol.NodeForcing {
+		return
+	}
+	switch kind {
 	case protocol.NodeDrained:
 		n.onDrained(ctx, node, report)
 	case protocol.NodeFailed:
@@ -30,7 +35,7 @@ func (n *nodes) onReport(ctx workflow.Context, report protocol.NodeReport) {
 		n.report.Status.Forced = slices.Concat(n.report.Status.Forced, report.Forced)
 	case protocol.NodeTimedOut:
 		node.State = nodepool.InFlightAwaitingResume
-		n.gate.askPerson(ctx, report.TimedOut)
+		n.gate.askAboutDrain(ctx, report.TimedOut)
 	case protocol.NodeQuarantined:
 		n.onQuarantined(ctx, node, report.Quarantined)
 	}
@@ -57,6 +62,11 @@ func kindOf(ctx workflow.Context, report protocol.NodeReport) protocol.ReportKin
 }
 
 func (n *nodes) onDrained(ctx workflow.Context, node *nodepool.InFlightNode, report protocol.NodeReport) {
+	// An order may have crossed the report of its timeout.
+	if node.State == nodepool.InFlightAwaitingResume && flow.Since(ctx, "drained-after-timeout") {
+		node.State = nodepool.InFlightDraining
+		n.endPauseForDrains()
+	}
 	// A drained Node repeats its report until it has an answer.
 	if node.State != nodepool.InFlightDraining {
 		return
@@ -74,6 +84,10 @@ func (n *nodes) onDrained(ctx workflow.Context, node *nodepool.InFlightNode, rep
 
 func (n *nodes) onQuarantined(ctx workflow.Context, node *nodepool.InFlightNode, why string) {
 	node.State = nodepool.InFlightQuarantined
+	if flow.Since(ctx, flow.StuckNotices) {
+		// Its own notice opens the same alert, which then clears as any other drain's.
+		n.report.addStuck(runs.Stuck{Node: node.Node, Since: workflow.Now(ctx)})
+	}
 	status := &n.report.Status
 	status.Quarantined = slices.Concat(status.Quarantined, []string{node.Node})
 	n.report.tellNode(ctx, *node, runs.ChangeQuarantined, why)
@@ -84,6 +98,18 @@ func (n *nodes) onQuarantined(ctx workflow.Context, node *nodepool.InFlightNode,
 	if limit > 0 && len(status.Quarantined) > limit {
 		n.news.fail(fmt.Sprintf("more nodes are quarantined than maxQuarantined (%d) allows. %s", limit, describeQuarantine(status.Quarantined)))
 	}
+}
+
+func (n *nodes) onStuck(ctx workflow.Context, report protocol.StuckReport) {
+	stuck := runs.Stuck{Node: report.Node, Since: report.Since}
+	switch node := n.named(report.Node); {
+	case node == nil || n.isSkipped(*node):
+	case report.Why == "":
+		n.report.unstick(ctx, stuck, "node "+report.Node+" is drained")
+	default:
+		n.report.stick(ctx, stuck, report.Why)
+	}
+	n.report.publish(ctx)
 }
 
 func describeQuarantine(nodes []string) string {
@@ -102,7 +128,7 @@ func (n *nodes) skipSoaks(ctx workflow.Context, order protocol.Order) {
 	n.passOn(ctx, n.in(nodepool.InFlightDraining), protocol.SignalSkipSoak, order)
 }
 
-func (n *nodes) passOn(ctx workflow.Context, to []nodepool.InFlightNode, signal string, order protocol.Order) {
+func (n *nodes) passOn(ctx workflow.Context, to []nodepool.InFlightNode, signal string, order any) {
 	for _, node := range to {
 		n.orders = append(n.orders, workflow.SignalExternalWorkflow(ctx, n.workflowID(node), "", signal, order))
 	}

@@ -24,6 +24,8 @@ func (n *nodes) start(ctx workflow.Context, next []nodepool.InFlightNode) error 
 		return ctx.Err()
 	}
 	ctx = flow.Uncancelled(ctx)
+	// The order may have come since the reading.
+	next = slices.DeleteFunc(next, n.isSkipped)
 	n.add(next...)
 	for _, node := range next {
 		n.report.tellNode(ctx, node, runs.ChangeStarted, "")

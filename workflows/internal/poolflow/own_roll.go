@@ -8,6 +8,7 @@ import (
 
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 )
 
@@ -36,7 +37,7 @@ func (s *ownRoll) pausable() bool    { return true }
 func (s *ownRoll) watchesPods() bool { return true }
 
 func (s *ownRoll) fence(ctx workflow.Context, found activities.Inspection) error {
-	s.report.setStep("fencing")
+	s.report.setStep(runs.StepFencing)
 	s.events.subscribe(ctx)
 	s.Resumed = found.Touched
 	if _, err := fenceGroups(ctx, s.parts, found); err != nil {
@@ -173,10 +174,10 @@ func (s *ownRoll) runStep(ctx workflow.Context, now activities.Inspection) error
 	step := now.Next
 	switch step.Kind {
 	case nodepool.StepClone:
-		s.report.setStep("making a spare")
+		s.report.setStep(runs.StepCloning)
 		return s.writer.clone(ctx, step.Group, step.Release)
 	case nodepool.StepRehearse:
-		s.report.setStep("rehearsing on the spare")
+		s.report.setStep(runs.StepRehearsing)
 		s.reader.setRehearsed()
 		return s.writer.retarget(ctx, step.Group, activities.RetargetRequest{Release: step.Release, Rehearse: true})
 	case nodepool.StepRetarget:

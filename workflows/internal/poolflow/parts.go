@@ -15,7 +15,7 @@ var acts *activities.Activities
 
 // parts are what the main line and the strategies work with. Each is given only those above it.
 type parts struct {
-	job       Job
+	job       *Job
 	ref       nodepool.PoolRef
 	report    *report      // the status and the life-cycle events
 	news      *news        // wake-ups and failures from the other coroutines
@@ -31,21 +31,22 @@ type parts struct {
 	edits     *edits       // the pause for somebody else's change
 	nodes     *nodes       // the old nodes in flight
 	early     *earlyMoves  // evictions before a node's turn
+	newSurge  *newSurge    // a person's change of the surge
 }
 
 func newParts(ctx workflow.Context, state *State) *parts {
-	job := state.Job
+	job := &state.Job
 	ref := state.Status.PoolRef
 	p := &parts{job: job, ref: ref}
 	p.report = newReport(ctx, &state.ReportState, &state.WorkClock, job)
 	p.news = &news{NewsState: &state.NewsState, wakeup: flow.NewWakeup(ctx)}
 	p.patience = &patience{PatienceState: &state.PatienceState, cancelled: ctx.Err}
 	p.writer = &cloudWriter{
-		WriterState: &state.WriterState, ref: ref, job: job, surge: state.Claim.Surge, report: p.report, news: p.news, patience: p.patience,
+		WriterState: &state.WriterState, ref: ref, job: job, claim: &state.Claim, report: p.report, news: p.news, patience: p.patience,
 	}
 	p.reader = &poolReader{ReaderState: &state.ReaderState, ref: ref, job: job, report: p.report, writer: p.writer}
-	p.health = &health{HealthState: &state.HealthState, checks: job.Policy.Checks, report: p.report}
-	p.workloads = &workloads{WorkloadsState: &state.WorkloadsState, ref: ref, timeout: job.Settings.DrainTimeout, report: p.report}
+	p.health = &health{HealthState: &state.HealthState, job: job, report: p.report}
+	p.workloads = &workloads{WorkloadsState: &state.WorkloadsState, ref: ref, timeout: &job.Settings.DrainTimeout, report: p.report}
 	p.gate = &gate{GateState: &state.GateState, calendar: job.Calendar, report: p.report, news: p.news, writer: p.writer}
 	p.lease = &lease{LeaseState: &state.LeaseState, ref: ref, report: p.report, news: p.news, gate: p.gate}
 	p.events = &nodeEvents{NodeEventsState: &state.NodeEventsState, ref: ref, report: p.report}
@@ -53,6 +54,7 @@ func newParts(ctx workflow.Context, state *State) *parts {
 	p.edits = &edits{EditsState: &state.EditsState, report: p.report, writer: p.writer, reader: p.reader, gate: p.gate}
 	p.nodes = &nodes{NodesState: &state.NodesState, ref: ref, job: job, report: p.report, news: p.news, writer: p.writer, gate: p.gate}
 	p.early = &earlyMoves{ref: ref, news: p.news, gate: p.gate, due: flow.NewWakeup(ctx)}
+	p.newSurge = &newSurge{SurgeState: &state.SurgeState, job: job, writer: p.writer, permit: p.permit}
 	return p
 }
 
@@ -71,12 +73,15 @@ func newPool(ctx workflow.Context, state *State) (*pool, error) {
 
 	flow.On(ctx, p.inbox, protocol.SignalWake, func(struct{}) { p.news.wake() })
 	flow.On(ctx, p.inbox, protocol.SignalSkip, func(struct{}) { p.gate.skip() })
-	flow.On(ctx, p.inbox, protocol.SignalPermit, p.permit.onAnswer)
+	flow.On(ctx, p.inbox, protocol.SignalPermit, func(answer protocol.PermitAnswer) { p.permit.onAnswer(ctx, answer) })
 	flow.On(ctx, p.inbox, protocol.SignalNodeReport, func(report protocol.NodeReport) { p.nodes.onReport(ctx, report) })
 	flow.OnPauseAndResume(ctx, p.inbox,
 		func(order protocol.Order) { p.onPause(ctx, order) },
 		func(order protocol.Order) { p.onResume(ctx, order) })
 	flow.On(ctx, p.inbox, protocol.SignalSkipSoak, func(order protocol.Order) { p.nodes.skipSoaks(ctx, order) })
+	flow.On(ctx, p.inbox, protocol.SignalStuck, func(report protocol.StuckReport) { p.nodes.onStuck(ctx, report) })
+	flow.On(ctx, p.inbox, protocol.SignalNodeOrder, func(order protocol.RoutedOrder) { p.onNodeOrder(ctx, order) })
+	flow.On(ctx, p.inbox, protocol.SignalSet, func(order protocol.SetOrder) { p.onSet(ctx, order) })
 
 	p.inbox.Open(ctx)
 	p.report.outbox.Open(ctx)
@@ -115,6 +120,11 @@ func (p *pool) completeStatus(status runs.PoolStatus) runs.PoolStatus {
 	if why := p.gate.closedFor(); why != "" && underWay && p.pausable() {
 		status.Phase = runs.PhasePaused
 		status.Waiting = why
+		status.OutsideWindow = why == p.gate.Opening.Closed
+		status.Wait = runs.Wait{}
+		if status.OutsideWindow {
+			status.Wait.Until = p.gate.Opening.Opens
+		}
 	}
 	status.Nodes = append(status.Nodes, p.nodes.statuses()...)
 	return status

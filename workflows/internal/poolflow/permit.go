@@ -2,6 +2,7 @@ package poolflow
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -9,6 +10,7 @@ import (
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/memos"
 	"github.com/poolroll/poolroll/internal/rules/permits"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 	"github.com/poolroll/poolroll/workflows/internal/protocol"
 )
@@ -24,6 +26,8 @@ const (
 // where a new Semaphore looks for it.
 type PermitState struct {
 	Claim permits.Claim `json:"claim"`
+	// Widening is the surge that has been asked for, until the Semaphore has answered.
+	Widening int `json:"widening,omitempty"`
 }
 
 // permit is the pool's place among those that the Semaphore lets roll.
@@ -50,7 +54,7 @@ func (p *permit) take(ctx workflow.Context) (release func(workflow.Context), err
 // awaitTurn waits until the pool has a permit and may start. It never sits on one
 // while it is paused or outside its window, since others could use it.
 func (p *permit) awaitTurn(ctx workflow.Context) error {
-	p.report.setStep("queueing")
+	p.report.setStep(runs.StepQueueing)
 	for !p.gate.skipped() {
 		if err := p.gate.awaitMayStart(ctx); err != nil {
 			return err
@@ -76,7 +80,7 @@ func (p *permit) queue(ctx workflow.Context) error {
 		if flow.HistoryFull(ctx) {
 			return flow.ErrHistoryFull
 		}
-		if err := p.tellSemaphore(ctx, "Ask for a permit", protocol.SignalAcquire); err != nil {
+		if err := tellSemaphore(ctx, "Ask for a permit", protocol.SignalAcquire, p.Claim); err != nil {
 			return err
 		}
 		if err := p.awaitGrant(ctx, workflow.Now(ctx).Add(wait)); err != nil {
@@ -108,7 +112,7 @@ func (p *permit) awaitGrant(ctx workflow.Context, deadline time.Time) error {
 	return nil
 }
 
-func (p *permit) onAnswer(answer protocol.PermitAnswer) {
+func (p *permit) onAnswer(ctx workflow.Context, answer protocol.PermitAnswer) {
 	if answer.Attempt != p.Claim.Attempt {
 		return
 	}
@@ -116,12 +120,34 @@ func (p *permit) onAnswer(answer protocol.PermitAnswer) {
 	if answer.Granted {
 		p.report.Status.Permitted = true
 	}
+	if answer.Granted && (p.Widening > 0 || answer.Surge > p.Claim.Surge) {
+		p.onWidened(ctx, answer.Surge)
+	}
 	if answer.Granted && answer.HaltedBy != "" {
-		p.gate.halt(answer.HaltedBy)
+		p.gate.halt(ctx, answer.HaltedBy)
 	} else {
 		p.gate.endHalt()
 	}
 	p.news.wake()
+}
+
+// widen asks that the permit cover a larger surge. The answer wakes the pool.
+func (p *permit) widen(ctx workflow.Context, surge int) error {
+	p.Widening = surge
+	claim := p.Claim
+	claim.Surge = surge
+	return tellSemaphore(ctx, "Ask for a larger surge", protocol.SignalWiden, claim)
+}
+
+func (p *permit) onWidened(ctx workflow.Context, granted int) {
+	p.Claim.Surge = max(p.Claim.Surge, granted)
+	if p.Claim.Surge < p.Widening {
+		p.report.note(fmt.Sprintf("its surge is %d, and not the %d that was set: the fleet's limit on surge nodes leaves no more", p.Claim.Surge, p.Widening))
+	}
+	p.Widening = 0
+	if err := workflow.UpsertMemo(ctx, map[string]any{memos.Claim: p.Claim}); err != nil {
+		workflow.GetLogger(ctx).Error("cannot publish the claim", "error", err)
+	}
 }
 
 // giveBack returns a permit that cannot be used now. The next claim is a new attempt.
@@ -134,7 +160,7 @@ func (p *permit) giveBack(ctx workflow.Context) error {
 		return err
 	}
 	p.report.publish(ctx)
-	return p.tellSemaphore(ctx, "Give the permit back", protocol.SignalRelease)
+	return tellSemaphore(ctx, "Give the permit back", protocol.SignalRelease, p.Claim)
 }
 
 // release gives up the node events and the Lease, which were taken under the permit,
@@ -149,14 +175,14 @@ func (p *permit) release(ctx workflow.Context) {
 			errs = append(errs, call.Get(ctx, nil))
 		}
 	}
-	errs = append(errs, p.tellSemaphore(ctx, "Release the permit", protocol.SignalRelease))
+	errs = append(errs, tellSemaphore(ctx, "Release the permit", protocol.SignalRelease, p.Claim))
 	if err := errors.Join(errs...); err != nil {
 		workflow.GetLogger(ctx).Warn("cannot release", "error", err)
 	}
 	p.report.Status.Permitted = false
 }
 
-func (p *permit) tellSemaphore(ctx workflow.Context, summary, signal string) error {
-	message := activities.ClaimMessage{WorkflowID: protocol.SemaphoreID, Workflow: protocol.SemaphoreWorkflow, Signal: signal, Claim: p.Claim}
+func tellSemaphore(ctx workflow.Context, summary, signal string, claim permits.Claim) error {
+	message := activities.ClaimMessage{WorkflowID: protocol.SemaphoreID, Workflow: protocol.SemaphoreWorkflow, Signal: signal, Claim: claim}
 	return workflow.ExecuteActivity(flow.Step(ctx, summary), acts.SignalSemaphore, message).Get(ctx, nil)
 }

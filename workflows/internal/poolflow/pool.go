@@ -74,6 +74,9 @@ func (p *pool) upgrade(ctx workflow.Context) error {
 		if err := p.workloads.await(ctx); err != nil {
 			return err
 		}
+		if err := p.nodes.skippedError(); err != nil {
+			return err
+		}
 		if upgraded, err := p.strategy.verify(ctx); upgraded || err != nil {
 			p.report.note(p.workloads.crowdedOut...)
 			return err

@@ -30,9 +30,11 @@ type ReaderState struct {
 type poolReader struct {
 	*ReaderState
 	ref    nodepool.PoolRef
-	job    Job
+	job    *Job
 	report *report
 	writer *cloudWriter
+	// behind are the old nodes of the latest reading. It is nil if there has been none since the restore began.
+	behind *[]string
 }
 
 // read checks every node against the target, and names the next large step.
@@ -72,6 +74,7 @@ func (r *poolReader) inspect(ctx workflow.Context, request activities.InspectReq
 	}
 	r.takeComparison(now.Comparison, duringWrite)
 	r.Known = now.Known
+	r.behind = &now.Behind
 	r.SawDirect = r.SawDirect || now.Groups[0].BlueGreen != nil || now.Groups[len(now.Groups)-1].Holder != nil
 	r.HolderDisturbed = r.HolderDisturbed || now.Fault != "" && now.Groups[len(now.Groups)-1].Holder != nil
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 )
 
@@ -22,6 +23,9 @@ type ReportState struct {
 	// Status is filled in by the part that learns each fact.
 	Status runs.PoolStatus  `json:"status"`
 	Outbox flow.OutboxState `json:"outbox,omitzero"`
+	// WaitedFor is what the status has shown as awaited since WaitBegan.
+	WaitedFor string    `json:"waitedFor,omitempty"`
+	WaitBegan time.Time `json:"waitBegan,omitzero"`
 }
 
 // report is what people see of the pool: its status, and its life-cycle events.
@@ -32,23 +36,37 @@ type report struct {
 	// clock is here since the main line's waits are.
 	clock *flow.WorkClock
 	// silent is set for a cleanup, which is no part of an upgrade's life.
-	silent bool
+	silent   bool
+	rollback bool
 	// waitingFor is what the main line waits for, and writing what a change to the cloud does.
 	waitingFor string
 	writing    string
+	// limit is set if the main line's wait has a timeout.
+	limit runs.Wait
 	// complete adds what other parts know to a copy of the status.
 	complete func(runs.PoolStatus) runs.PoolStatus
 }
 
-func newReport(ctx workflow.Context, state *ReportState, clock *flow.WorkClock, job Job) *report {
-	return &report{ReportState: state, clock: clock, outbox: flow.NewOutbox(ctx, &state.Outbox), silent: job.Cleanup}
+func newReport(ctx workflow.Context, state *ReportState, clock *flow.WorkClock, job *Job) *report {
+	return &report{ReportState: state, clock: clock, outbox: flow.NewOutbox(ctx, &state.Outbox), silent: job.Cleanup, rollback: job.Rollback}
 }
 
 func (r *report) setStep(step string) { r.Status.Step = step }
 
-func (r *report) setWaiting(what string) { r.waitingFor = what }
+func (r *report) setWaiting(what string) {
+	if what != r.waitingFor {
+		r.limit = runs.Wait{}
+	}
+	r.waitingFor = what
+}
 
-func (r *report) clearWaiting() { r.waitingFor = "" }
+// setTimeLimit says how much of its timeout the wait that was just set has spent.
+func (r *report) setTimeLimit(ctx workflow.Context, spent time.Duration, timeout spec.Duration) {
+	since := workflow.Now(ctx).Add(-spent)
+	r.limit = runs.Wait{Since: since, Until: since.Add(timeout.Std())}
+}
+
+func (r *report) clearWaiting() { r.setWaiting("") }
 
 func (r *report) setWriting(what string) { r.writing = what }
 
@@ -74,11 +92,31 @@ func (r *report) shown() runs.PoolStatus {
 	if r.waitingFor != "" && r.writing != "" {
 		status.Waiting = r.writing + "; " + r.waitingFor
 	}
-	return r.complete(status)
+	status.Wait = r.limit
+	status = r.complete(status)
+	if status.Waiting != "" && status.Waiting == r.WaitedFor {
+		status.Wait.Since = cmp.Or(status.Wait.Since, r.WaitBegan)
+	}
+	return status
+}
+
+// timed is the status to publish. Its times go along with other changes, since a replay expects the same writes.
+func (r *report) timed(ctx workflow.Context) runs.PoolStatus {
+	if waiting := r.shown().Waiting; waiting != r.WaitedFor {
+		r.WaitedFor = waiting
+		r.WaitBegan = workflow.Now(ctx)
+	}
+	status := r.shown()
+	untimed := status
+	untimed.Wait = r.memo.Published().Wait
+	if r.memo.Differs(untimed) || flow.Drifted(ctx, untimed.Wait, status.Wait) {
+		return status
+	}
+	return untimed
 }
 
 func (r *report) publish(ctx workflow.Context) {
-	status := r.shown()
+	status := r.timed(ctx)
 	r.tellPhase(ctx, status)
 	flow.IndexPhase(ctx, status.Upgrade, status.Phase)
 	r.memo.Publish(ctx, status, details(status))
@@ -92,10 +130,11 @@ func (r *report) publishLast(ctx workflow.Context) {
 }
 
 func details(status runs.PoolStatus) string {
-	progress := fmt.Sprintf("%s, %d of %d machines exchanged: %s", status.Phase, status.Done, status.Total, status.Step)
+	count, round := runs.Progress(status)
 	lines := []string{
 		fmt.Sprintf("%s: %s → %s", status.PoolRef, status.From, status.To),
-		strings.TrimSuffix(progress, ": "),
+		runs.Doing(status),
+		strings.TrimSuffix(count+" nodes done, "+round, ", "),
 		flow.WaitingLine(status.Waiting),
 	}
 	for _, node := range status.Nodes {
@@ -124,7 +163,11 @@ func (r *report) tellPhase(ctx workflow.Context, status runs.PoolStatus) {
 	if status.Phase == runs.PhasePaused {
 		message = status.Waiting
 	}
-	r.outbox.AddPhase(ctx, status.Phase, r.poolMilestone(message))
+	milestone := r.poolMilestone(message)
+	milestone.OutsideWindow = status.OutsideWindow
+	milestone.Blocked = status.Blocked
+	milestone.OnlySkips = status.OnlySkips
+	r.outbox.AddPhase(ctx, status.Phase, milestone)
 }
 
 func (r *report) tellAwaitsPerson(ctx workflow.Context, message string) {
@@ -148,7 +191,9 @@ func (r *report) poolMilestone(message string) runs.Milestone {
 }
 
 func (r *report) milestone(level runs.MilestoneLevel, message string) runs.Milestone {
-	return runs.Milestone{Level: level, Upgrade: r.Status.Upgrade, Cluster: r.Status.Cluster, Pool: r.Status.Name, Message: message}
+	return runs.Milestone{
+		Level: level, Upgrade: r.Status.Upgrade, Rollback: r.rollback, Cluster: r.Status.Cluster, Pool: r.Status.Name, Message: message,
+	}
 }
 
 // sentences joins messages that may or may not end in a full stop.

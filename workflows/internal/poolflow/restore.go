@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/poolroll/poolroll/internal/memos"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 	"github.com/poolroll/poolroll/workflows/internal/protocol"
@@ -17,7 +18,7 @@ import (
 func (p *pool) restore(ctx workflow.Context, cause error) runs.Phase {
 	phase := p.explain(ctx, cause)
 	ctx = flow.Uncancelled(ctx)
-	if phase == runs.PhaseFailed {
+	if phase == runs.PhaseFailed && !p.report.Status.OnlySkips {
 		p.warnUpgrade(ctx)
 	}
 	last := p.putBack(ctx, phase, cause == nil)
@@ -62,6 +63,7 @@ func (p *pool) explain(ctx workflow.Context, cause error) runs.Phase {
 	case ctx.Err() != nil:
 		return runs.PhaseCancelled
 	}
+	status.OnlySkips = errors.Is(cause, errSkippedNodes)
 	status.Message = flow.Reason(cause)
 	return runs.PhaseFailed
 }
@@ -81,7 +83,9 @@ func (p *pool) putBack(ctx workflow.Context, phase runs.Phase, upgraded bool) ru
 		return phase
 	}
 	status := &p.report.Status
-	p.report.setStep("restoring")
+	p.report.setStep(runs.StepRestoring)
+	p.report.clearStuck(ctx)
+	p.reader.behind = nil
 	p.report.clearWaiting()
 	if !upgraded {
 		status.Phase = runs.PhaseRestoring
@@ -93,8 +97,12 @@ func (p *pool) putBack(ctx workflow.Context, phase runs.Phase, upgraded bool) ru
 		restore = p.abandon
 	}
 	outcome, err := restore(ctx, upgraded)
+	if p.reader.behind != nil {
+		p.post(ctx, memos.After, memos.Found{Nodes: *p.reader.behind})
+	}
 	if err != nil {
 		phase = runs.PhaseFailed
+		status.OnlySkips = false
 		outcome = runs.RestoreFailed + ": " + flow.Reason(err) + ". Once that is fixed, the same command carries on"
 	}
 	status.Message = sentences(status.Message, p.untoldFailure(), outcome)
@@ -151,6 +159,7 @@ func (p *pool) finish(ctx workflow.Context, phase runs.Phase) (Result, error) {
 	p.nodes.closeRollout()
 	p.report.setStep("")
 	p.report.clearWaiting()
+	p.report.clearStuck(ctx)
 	p.report.publishLast(ctx)
 	result := p.job.result(*status)
 	switch phase {

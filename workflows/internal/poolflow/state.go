@@ -23,12 +23,13 @@ type State struct {
 	ReaderState
 	EditsState
 	NodesState
+	SurgeState
 	WindowState
 	OwnRollState
 	CloudRollState
 }
 
-// Job is what the Pool was asked to do. It never changes.
+// Job is what the Pool was asked to do. Only an order changes it, and only its Settings.
 type Job struct {
 	Settings       spec.Settings `json:"settings"`
 	Policy         spec.Policy   `json:"policy,omitzero"`

@@ -12,6 +12,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/recovery"
 	"github.com/poolroll/poolroll/internal/rules/rollout"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 )
@@ -43,7 +44,7 @@ func newWindow(parts *parts, state *WindowState) *window {
 	return &window{
 		parts:    parts,
 		state:    state,
-		launches: launches{LaunchesState: &state.LaunchesState, timeout: parts.job.Settings.ProvisionTimeout, clock: parts.report.clock},
+		launches: launches{LaunchesState: &state.LaunchesState, timeout: &parts.job.Settings.ProvisionTimeout, clock: parts.report.clock},
 	}
 }
 
@@ -102,8 +103,12 @@ func (w *window) mayTurn(ctx workflow.Context) error {
 }
 
 func (w *window) turn(ctx workflow.Context, current *rollout.Rollout) error {
+	if err := w.takeInOrders(ctx, current); err != nil {
+		return err
+	}
 	// What is read while the cloud is being changed is no ground for another change.
 	settled := !w.writer.busy()
+	slots := len(current.Slots)
 	actions, err := w.read(ctx, current)
 	if err != nil {
 		return err
@@ -123,10 +128,22 @@ func (w *window) turn(ctx workflow.Context, current *rollout.Rollout) error {
 	case w.news.failure() != nil:
 		// The next turn ends with it, once the Lease is known to be ours.
 		return nil
+	case !slices.Equal(current.Skipped, w.report.Status.SkippedNodes), actions.Done && len(current.Slots) < slots-len(actions.Gone):
+		// An order has come since the reading.
+		return nil
 	case actions.Done && settled:
-		return w.close()
+		return w.close(actions.Skipped)
 	}
 	return w.act(ctx, current, actions, settled)
+}
+
+// takeInOrders does the part of people's orders that takes time.
+func (w *window) takeInOrders(ctx workflow.Context, current *rollout.Rollout) error {
+	current.Skipped = w.report.Status.SkippedNodes
+	if err := w.nodes.releaseSkipped(ctx); err != nil {
+		return err
+	}
+	return w.newSurge.ask(ctx, current)
 }
 
 func (w *window) read(ctx workflow.Context, current *rollout.Rollout) (rollout.Actions, error) {
@@ -162,11 +179,11 @@ func (w *window) recordProgress(ctx workflow.Context, current *rollout.Rollout, 
 		w.report.note(actions.Note)
 	}
 	if !actions.Surged {
-		w.report.setStep("surging in " + current.To)
+		w.report.setStep(runs.StepSurging + current.To)
 		return
 	}
 	current.Opened = cmp.Or(current.Opened, workflow.Now(ctx))
-	w.report.setStep("shifting to " + current.To)
+	w.report.setStep(runs.StepShifting + current.To)
 }
 
 // checkLaunches shows which machines the window waits for, and fails if waiting longer cannot help.
@@ -183,7 +200,11 @@ func (w *window) checkLaunches(ctx workflow.Context, current *rollout.Rollout, a
 	default:
 		w.report.clearWaiting()
 	}
-	return w.launches.check(ctx, current.To, actions)
+	err := w.launches.check(ctx, current.To, actions)
+	if len(pending) > 0 {
+		w.report.setTimeLimit(ctx, w.launches.longestWait(ctx), w.job.Settings.ProvisionTimeout)
+	}
+	return err
 }
 
 // checkLeaving fails if the cloud does not get a machine deleted. On some clouds no operation tells of that.
@@ -206,7 +227,9 @@ func (w *window) checkLeaving(ctx workflow.Context, leaving []string) error {
 		text.JoinNames(overdue), flow.CloudLimit)
 }
 
-func (w *window) close() error {
+func (w *window) close(skipped []string) error {
+	// One that has gone by itself keeps the pool from nothing.
+	w.report.Status.SkippedNodes = skipped
 	if quarantined := w.report.Status.Quarantined; len(quarantined) > 0 {
 		return errors.New(describeQuarantine(quarantined))
 	}
@@ -283,7 +306,10 @@ func (w *window) workloadsAllowMore(ctx workflow.Context, injuries []recovery.In
 
 // startWrite starts the most urgent change: machines take longest to come.
 func (w *window) startWrite(ctx workflow.Context, current *rollout.Rollout, actions rollout.Actions, drained []nodepool.InFlightNode) {
+	surge, surgeChanged := w.newSurge.due(current, actions)
 	switch {
+	case surgeChanged:
+		w.writer.start(ctx, func(ctx workflow.Context) error { return w.newSurge.apply(ctx, current, surge) })
 	case actions.Resize != nil:
 		w.writer.start(ctx, func(ctx workflow.Context) error { return w.sizer.resize(ctx, *actions.Resize) })
 	case actions.Grow != nil:

@@ -25,7 +25,7 @@ type LaunchesState struct {
 // launches watches a rollout's new machines until they count, or provisionTimeout is up.
 type launches struct {
 	*LaunchesState
-	timeout spec.Duration
+	timeout *spec.Duration
 	clock   *flow.WorkClock
 	// lastRead is when the last reading ended.
 	lastRead time.Time
@@ -94,4 +94,11 @@ func (l *launches) untilOverdue(ctx workflow.Context) time.Duration {
 		until = min(until, l.NotReadySince[key].Add(l.timeout.Std()).Sub(l.clock.Now(ctx)))
 	}
 	return until
+}
+
+func (l *launches) longestWait(ctx workflow.Context) (longest time.Duration) {
+	for _, key := range workflow.DeterministicKeys(l.NotReadySince) {
+		longest = max(longest, l.clock.Now(ctx).Sub(l.NotReadySince[key]))
+	}
+	return longest
 }

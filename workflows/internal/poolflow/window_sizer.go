@@ -57,11 +57,7 @@ func (s *sizer) grow(ctx workflow.Context, current *rollout.Rollout, growth roll
 	if s.refences > refenceLimit {
 		return fmt.Errorf("something else keeps changing the size or limits of %s; stop that for the roll", text.JoinNames(current.Groups))
 	}
-	var groups []activities.GroupSummary
-	for _, name := range current.Groups {
-		groups = append(groups, activities.GroupSummary{Name: name})
-	}
-	if err := s.writer.fence(ctx, groups, nodepool.Fenced, growth.Size); err != nil {
+	if err := s.writer.fence(ctx, groupsOf(current), nodepool.Fenced, growth.Size); err != nil {
 		return err
 	}
 	if growth.For != "" {
@@ -72,4 +68,11 @@ func (s *sizer) grow(ctx workflow.Context, current *rollout.Rollout, growth roll
 	current.Spread = growth.Spread
 	s.report.Status.Size = growth.Size
 	return nil
+}
+
+func groupsOf(current *rollout.Rollout) (groups []activities.GroupSummary) {
+	for _, name := range current.Groups {
+		groups = append(groups, activities.GroupSummary{Name: name})
+	}
+	return groups
 }

@@ -31,7 +31,7 @@ type WorkloadsState struct {
 type workloads struct {
 	*WorkloadsState
 	ref     nodepool.PoolRef
-	timeout spec.Duration
+	timeout *spec.Duration
 	report  *report
 	// crowdedOut is what the latest look had to say of expendable pods.
 	crowdedOut []string
@@ -64,6 +64,7 @@ func (w *workloads) well(ctx workflow.Context, harm recovery.Harm) (bool, error)
 		return false, fmt.Errorf("workloads have not recovered within %s: %s. %s", w.timeout, harm.What, drains.Advice(harm.OnNewNodes))
 	}
 	w.report.setWaiting("workloads to recover: " + harm.What)
+	w.report.setTimeLimit(ctx, w.timeout.Std()-w.timeLeft(ctx), *w.timeout)
 	return false, nil
 }
 

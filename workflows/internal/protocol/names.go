@@ -2,11 +2,14 @@
 // it is stored in histories, so no name or JSON key here may change.
 package protocol
 
-import "github.com/poolroll/poolroll/internal/rules/nodepool"
+import (
+	"github.com/poolroll/poolroll/internal/memos"
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
+)
 
 // The workflows that other workflows start.
 const (
-	PoolWorkflow      = "Pool"
+	PoolWorkflow      = memos.PoolWorkflow
 	NodeWorkflow      = "Node"
 	SemaphoreWorkflow = "Semaphore"
 )

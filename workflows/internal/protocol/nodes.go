@@ -1,6 +1,10 @@
 package protocol
 
-import "github.com/poolroll/poolroll/internal/rules/drains"
+import (
+	"time"
+
+	"github.com/poolroll/poolroll/internal/rules/drains"
+)
 
 // SignalNodeReport carries a NodeReport from a Node to its Pool.
 const SignalNodeReport = "node-report"
@@ -38,6 +42,16 @@ type NodeReport struct {
 	Quarantined string `json:"quarantined,omitempty"`
 	// Forced are the pods that NodeForcing deletes.
 	Forced []string `json:"forced,omitempty"`
+}
+
+// SignalStuck carries a StuckReport from a Node to its Pool. It is no NodeReport, which a released worker would take for NodeDrained.
+const SignalStuck = "node-stuck"
+
+// StuckReport tells of a drain that does not get on. With no Why, the drain has ended.
+type StuckReport struct {
+	Node  string    `json:"node"`
+	Why   string    `json:"why,omitempty"`
+	Since time.Time `json:"since,omitzero"`
 }
 
 // SignalRemoval carries a Removal from a Pool to a Node.

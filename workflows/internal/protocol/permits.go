@@ -5,6 +5,8 @@ package protocol
 const (
 	SignalAcquire = "acquire"
 	SignalRelease = "release"
+	// SignalWiden asks for a larger surge under a permit that is held.
+	SignalWiden = "widen"
 )
 
 // SignalPermit carries a PermitAnswer from the Semaphore to a Pool.
@@ -17,11 +19,8 @@ type PermitAnswer struct {
 	Why     string `json:"why,omitempty"`
 	// Attempt is the claim's, so that a late answer to an earlier one is ignored.
 	Attempt int `json:"attempt,omitempty"`
+	// Surge is how many extra machines the permit covers.
+	Surge int `json:"surge,omitempty"`
 	// HaltedBy tells a holder to start no node.
 	HaltedBy string `json:"haltedBy,omitempty"`
-}
-
-// FleetResume is what a pool waits for once somebody has paused the whole fleet.
-func FleetResume(pausedBy string) string {
-	return "poolroll resume --all (the fleet was paused by " + pausedBy + ")"
 }

@@ -1,13 +1,17 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/internal/text"
 )
 
 // Statuses writes a line for each upgrade.
@@ -16,7 +20,7 @@ func Statuses(out io.Writer, statuses []runs.Status) {
 		line(out, "No upgrade has run.")
 		return
 	}
-	rows := [][]string{{"UPGRADE", "PHASE", "POOLS DONE", "STARTED"}}
+	rows := [][]string{{"UPGRADE", "PHASE", "POOLS DONE", "STARTED", "WAITS FOR A PERSON"}}
 	for _, status := range statuses {
 		done := 0
 		for _, pool := range status.Pools {
@@ -28,7 +32,29 @@ func Statuses(out io.Writer, statuses []runs.Status) {
 		if status.Unattended {
 			phase += ", with no worker"
 		}
-		rows = append(rows, []string{status.Name, phase, fmt.Sprintf("%d/%d", done, len(status.Pools)), status.Started.Local().Format(time.DateTime)})
+		if status.Rollback {
+			phase = "rollback " + phase
+		}
+		rows = append(rows, []string{
+			status.Name, phase, fmt.Sprintf("%d/%d", done, len(status.Pools)), status.Started.Local().Format(time.DateTime),
+			ansi.Truncate(flat(cmp.Or(status.AwaitsPerson, "-")), lineWidth, "…"),
+		})
+	}
+	table(out, rows)
+}
+
+// History writes a line for each run.
+func History(out io.Writer, summaries []runs.Summary) {
+	if len(summaries) == 0 {
+		line(out, "No upgrade has run.")
+		return
+	}
+	rows := [][]string{{"UPGRADE", "RUN", "KIND", "PHASE", "STARTED", "TIME", "BY", "REASON"}}
+	for _, run := range summaries {
+		rows = append(rows, []string{
+			run.Name, fmt.Sprint(run.Run), string(run.Kind), string(run.Phase), run.Started.Local().Format(time.DateTime),
+			elapsed(run.Started, run.Ended), flat(cmp.Or(run.StartedBy, notRecorded)), flat(cmp.Or(run.Reason, "-")),
+		})
 	}
 	table(out, rows)
 }
@@ -42,12 +68,16 @@ func Status(out io.Writer, status runs.Status) {
 		}
 		return
 	}
-	line(out, "%s", upgradeLine(status))
+	now := time.Now()
+	line(out, "%s%s", upgradeLine(status), clock(status.Wait, now))
 	orders(out, status)
 	for _, pool := range status.Pools {
-		line(out, "%s %s", pool.PoolRef, poolLine(pool))
+		line(out, "%s %s%s", pool.PoolRef, poolLine(pool), clock(pool.Wait, now))
 		for _, node := range pool.Nodes {
-			line(out, "  %s", nodeLine(node))
+			line(out, "  %s%s", nodeLine(node), clock(node.Wait, now))
+		}
+		for _, node := range pool.SkippedNodes {
+			line(out, "  %s: skipped", node)
 		}
 		for _, note := range pool.Notes {
 			line(out, "  note: %s", note)
@@ -82,11 +112,7 @@ func Result(out io.Writer, status runs.Status) {
 			line(out, "%s: an earlier run has left it %s, and you still pay for any extra machines. poolroll plan counts them.", pool.PoolRef, pool.Found)
 		}
 	}
-	title := "Upgrade"
-	if status.Rollback {
-		title = "The rollback of"
-	}
-	line(out, "%s %s %s after %s%s.", title, status.Name, status.Phase, elapsed(status.Started, status.Ended), prefixed(": ", status.Message))
+	line(out, "%s %s after %s%s.", Capital(runs.Title(status.Name, status.Rollback)), status.Phase, elapsed(status.Started, status.Ended), prefixed(": ", status.Message))
 }
 
 // Unfinished writes how a run has left the pools that it began and did not finish.
@@ -99,26 +125,38 @@ func Unfinished(out io.Writer, status runs.Status) {
 }
 
 func orders(out io.Writer, status runs.Status) {
-	if status.Cause != "" {
-		line(out, "started by %s", status.Cause)
+	if status.StartedBy != "" {
+		line(out, "started by %s%s", flat(status.StartedBy), prefixed(": ", flat(status.Reason)))
 	}
 	for _, order := range status.Orders {
-		line(out, "%s", orderLine(order, order.At.Local().Format(time.DateTime)))
+		line(out, "%s", flat(orderLine(order, order.At.Local().Format(time.DateTime))))
+	}
+	for _, note := range status.Notes {
+		line(out, "note: %s", note)
 	}
 }
 
 func orderLine(order runs.GivenOrder, at string) string {
-	return fmt.Sprintf("%s asked for %s at %s%s", order.By, order.Signal, at, prefixed(", in stage ", order.Stage))
+	words := fmt.Sprintf("%s asked for %s%s at %s%s%s%s", order.By, order.Signal, prefixed(" ", cmp.Or(order.Node, order.Change)), at,
+		prefixed(", in stage ", order.Stage), prefixed("; reason: ", order.Reason), prefixed("; it did nothing: ", order.Refused))
+	if order.Pending {
+		words += "; its pool has yet to answer"
+	}
+	return words
 }
 
 func resultOf(pool runs.PoolStatus) string {
 	switch {
+	case runs.NewName(pool) != "":
+		return string(pool.Phase) + ", now named " + runs.NewName(pool)
 	case pool.Parked:
 		return string(pool.Phase) + ", parked"
 	case pool.Phase.Ended() && pool.Started.IsZero() && pool.Found != nodepool.Unfenced:
 		return string(pool.Phase) + ", as an earlier run left it"
 	case pool.Unrestored() || pool.KeepsOurSettings():
 		return string(pool.Phase) + ", not restored"
+	case pool.OnlySkips:
+		return "done but for " + text.Plural(len(pool.SkippedNodes), "skipped node")
 	case pool.Phase == runs.PhaseCancelled && pool.Started.IsZero():
 		return string(pool.Phase) + ", not begun"
 	case pool.Phase == runs.PhaseCancelled && pool.Strategy != spec.Native && len(pool.Quarantined) == 0:
@@ -128,15 +166,12 @@ func resultOf(pool runs.PoolStatus) string {
 }
 
 func upgradeLine(status runs.Status) string {
-	return fmt.Sprintf("%s is %s%s%s", Title(status.Name, status.Rollback), status.Phase, prefixed(", stage ", status.Stage), prefixed("; waiting for ", status.Waiting))
+	return fmt.Sprintf("%s is %s%s%s", runs.Title(status.Name, status.Rollback), status.Phase, prefixed(", stage ", status.Stage), prefixed("; waiting for ", status.Waiting))
 }
 
 func poolLine(pool runs.PoolStatus) string {
-	doing := string(pool.Phase)
-	if pool.Phase == runs.PhaseRunning && pool.Step != "" {
-		doing = pool.Step
-	}
-	return fmt.Sprintf("[%d/%d] %s%s%s", pool.Done, pool.Total, doing, prefixed("; waiting for ", pool.Waiting), prefixed(": ", pool.Message))
+	count, round := runs.Progress(pool)
+	return fmt.Sprintf("[%s nodes%s] %s%s%s", count, prefixed(", ", round), runs.Doing(pool), prefixed("; waiting for ", pool.Waiting), prefixed(": ", pool.Message))
 }
 
 func nodeLine(node runs.NodeStatus) string {

@@ -3,6 +3,7 @@ package view
 import (
 	"time"
 
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
@@ -33,6 +34,22 @@ func elapsed(from, to time.Time) string {
 		return "-"
 	}
 	return to.Sub(from).Round(time.Second).String()
+}
+
+// clock says how long a wait has lasted, and how long it still may.
+func clock(wait runs.Wait, now time.Time) string {
+	if wait.Since.IsZero() {
+		return ""
+	}
+	spent := rounded(max(0, now.Sub(wait.Since)), time.Second) + " so far"
+	switch left := wait.Until.Sub(now); {
+	case wait.Until.IsZero():
+		return " (" + spent + ")"
+	case left < 0:
+		return " (" + spent + ", no time left)"
+	default:
+		return " (" + spent + ", " + rounded(left, time.Second) + " left)"
+	}
 }
 
 func stamp(at time.Time) string { return at.UTC().Format(time.DateTime) + " UTC" }

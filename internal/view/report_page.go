@@ -3,11 +3,13 @@ package view
 import (
 	"cmp"
 	_ "embed"
+	"encoding/json"
 	"html/template"
 	"io"
 	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 //go:embed report.html
@@ -22,7 +24,11 @@ func ReportPage(out io.Writer, report runs.Report) error {
 		return float64(int(10000*to.Sub(from).Seconds()/whole.Seconds())) / 100
 	}
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"title": Title, "elapsed": elapsed, "stamp": stamp, "measured": measured, "order": orderLine, "result": resultOf,
+		"title": runs.Title, "elapsed": elapsed, "stamp": stamp, "measured": measured, "order": orderLine, "result": resultOf,
+		"facts": factsOf, "record": recordOf, "indented": func(file spec.Upgrade) (string, error) {
+			text, err := json.MarshalIndent(file, "", "  ")
+			return string(text), err
+		},
 		"ways": waysOf, "terraformLead": func() string { return terraformLead },
 		"left":    func(span runs.Span) float64 { return percent(report.Started, span.From) },
 		"width":   func(span runs.Span) float64 { return percent(span.From, end(span)) },

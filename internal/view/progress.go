@@ -13,7 +13,11 @@ type Progress struct {
 	// shown is the last line about each upgrade, pool, node and note.
 	shown  map[string]string
 	notice string
+	// reminded is when it last repeated the waits that have an end.
+	reminded time.Time
 }
+
+const reminderInterval = 5 * time.Minute
 
 // NewProgress returns a Progress that has shown nothing yet.
 func NewProgress(out io.Writer) *Progress { return &Progress{out: out} }
@@ -30,23 +34,27 @@ func (p *Progress) Show(scene Scene) {
 	if p.Notice(scene.Notice, now); status.Name == "" {
 		return
 	}
-	show := func(subject, text string) {
-		if current[subject] = text; p.shown[subject] != text {
-			line(p.out, "%s %s", now.Format(time.TimeOnly), text)
+	remind := now.Sub(p.reminded) >= reminderInterval
+	if remind {
+		p.reminded = now
+	}
+	show := func(subject, text string, wait runs.Wait) {
+		if current[subject] = text; p.shown[subject] != text || remind && !wait.Until.IsZero() {
+			line(p.out, "%s %s%s", now.Format(time.TimeOnly), text, clock(wait, now))
 		}
 	}
-	show("", upgradeLine(status))
+	show("", upgradeLine(status), status.Wait)
 	for _, pool := range status.Pools {
 		if pool.Phase == runs.PhasePending && pool.Waiting == "" {
 			continue
 		}
 		name := pool.String()
-		show(name, name+" "+poolLine(pool))
+		show(name, name+" "+poolLine(pool), pool.Wait)
 		for _, node := range pool.Nodes {
-			show(name+" "+node.Name, name+"   "+nodeLine(node))
+			show(name+" "+node.Name, name+"   "+nodeLine(node), node.Wait)
 		}
 		for _, note := range pool.Notes {
-			show(name+" "+note, name+" note: "+note)
+			show(name+" "+note, name+" note: "+note, runs.Wait{})
 		}
 	}
 	p.shown = current

@@ -24,16 +24,17 @@ const (
 	Brief
 )
 
-// Plan writes what an upgrade will do, then its warnings, then its blockers.
+// Plan writes any downgrades, then what an upgrade will do, then its warnings, then its blockers.
 func Plan(out io.Writer, plan runs.Plan, detail Detail) {
-	toRoll := poolTable(out, plan)
-	costTable(out, plan)
-	labelled := func(label string) []runs.Finding {
-		return lists.Filter(plan.Findings, func(f runs.Finding) bool { return labelOf(f) == label })
-	}
-	waived, warnings, blockers := labelled("waived"), labelled(string(runs.Warning)), labelled(string(runs.Blocker))
-
 	page := findingsPage{out: out}
+	for _, downgrade := range lists.Filter(plan.Findings, isDowngrade) {
+		page.whole(downgrade)
+		line(out, "")
+	}
+	poolTable(out, plan)
+	costTable(out, plan)
+	others := slices.DeleteFunc(slices.Clone(plan.Findings), isDowngrade)
+	waived, warnings, blockers := labelled(others, "waived"), labelled(others, string(runs.Warning)), labelled(others, string(runs.Blocker))
 	switch detail {
 	case Complete:
 		page.each(slices.Concat(waived, warnings, blockers))
@@ -49,20 +50,41 @@ func Plan(out io.Writer, plan runs.Plan, detail Detail) {
 	idleWaivers(out, plan)
 	wideWaivers(out, plan.Findings)
 
-	summary := "Nothing to do"
-	if toRoll > 0 {
-		summary = fmt.Sprintf("%s to roll in about %s", text.Plural(toRoll, "pool"), planned(plan.Estimate))
-	} else if len(blockers) > 0 {
-		summary = "No pool can be rolled"
-	}
-	line(out, "\n%s; %s, %s.", summary, text.Plural(len(blockers), "blocker"), text.Plural(len(warnings), "warning"))
+	line(out, "\n%s", conclusion(plan))
 	if page.abridged {
 		line(out, "For every finding in full, run poolroll plan with --all.")
 	}
 }
 
-// poolTable returns how many of the pools are to be rolled.
-func poolTable(out io.Writer, plan runs.Plan) (toRoll int) {
+func isDowngrade(f runs.Finding) bool { return f.Code == spec.CodeDowngrade }
+
+func labelled(findings []runs.Finding, label string) []runs.Finding {
+	return lists.Filter(findings, func(f runs.Finding) bool { return labelOf(f) == label })
+}
+
+func conclusion(plan runs.Plan) string {
+	toRoll := lists.Count(plan.Pools, func(pool runs.PoolPlan) bool { return pool.To != spec.Release{} && !pool.UpToDate })
+	warnings, blockers := len(labelled(plan.Findings, string(runs.Warning))), len(labelled(plan.Findings, string(runs.Blocker)))
+	summary := "Nothing to do"
+	switch {
+	case toRoll > 0 && plan.Rollback:
+		summary = fmt.Sprintf("%s to roll back in about %s", text.Plural(toRoll, "pool"), planned(plan.Estimate))
+	case toRoll > 0:
+		summary = fmt.Sprintf("%s to roll in about %s", text.Plural(toRoll, "pool"), planned(plan.Estimate))
+	case blockers > 0:
+		summary = "No pool can be rolled"
+	}
+	return fmt.Sprintf("%s; %s, %s.", summary, text.Plural(blockers, "blocker"), text.Plural(warnings, "warning"))
+}
+
+func poolTable(out io.Writer, plan runs.Plan) {
+	if len(plan.Pools) > 0 {
+		table(out, planRows(plan))
+	}
+}
+
+// planRows begins with the headings.
+func planRows(plan runs.Plan) [][]string {
 	rows := [][]string{{"STAGE", "POOL", "FROM", "TO", "NODES", "STRATEGY", "EXTRA", "MOVES/POD", "TIME"}}
 	for _, pool := range plan.Pools {
 		row := []string{pool.Stage, pool.String(), pool.From.String(), "up to date", strconv.Itoa(pool.Size), "-", "-", "-", "-"}
@@ -70,7 +92,6 @@ func poolTable(out io.Writer, plan runs.Plan) (toRoll int) {
 		case pool.To == spec.Release{}:
 			row[3] = "refused"
 		case !pool.UpToDate:
-			toRoll++
 			extra, moves := strconv.Itoa(pool.Surge), strconv.Itoa(pool.Moves)
 			if pool.Settings.Strategy == spec.Native {
 				extra, moves = "the cloud's", "the cloud's"
@@ -80,15 +101,12 @@ func poolTable(out io.Writer, plan runs.Plan) (toRoll int) {
 		}
 		rows = append(rows, row)
 	}
-	if len(plan.Pools) > 0 {
-		if plan.Pools[0].Stage == "" {
-			for i := range rows {
-				rows[i] = rows[i][1:]
-			}
+	if len(plan.Pools) > 0 && plan.Pools[0].Stage == "" {
+		for i := range rows {
+			rows[i] = rows[i][1:]
 		}
-		table(out, rows)
 	}
-	return toRoll
+	return rows
 }
 
 func labelOf(f runs.Finding) string {
@@ -96,12 +114,4 @@ func labelOf(f runs.Finding) string {
 		return "waived"
 	}
 	return string(f.Severity)
-}
-
-// Title names a run.
-func Title(name string, rollback bool) string {
-	if rollback {
-		return "the rollback of " + name
-	}
-	return "upgrade " + name
 }

@@ -53,11 +53,11 @@ func flat(text string) string { return strings.ReplaceAll(Plain(text), "\n", " "
 func (s Scene) Frame(width, height int) string {
 	head := s.heading(width)
 	pools, room := s.Status.Pools, max(2, height-1-len(head))
-	body := poolRows(pools, len(pools)*room, width)
+	body := s.poolRows(pools, len(pools)*room, width)
 	if len(body) > room {
 		pools = slices.DeleteFunc(slices.Clone(pools), func(p runs.PoolStatus) bool { return !active(p) })
 		for nodes := room; nodes >= 0 && len(body) >= room; nodes-- {
-			body = poolRows(pools, nodes, width)
+			body = s.poolRows(pools, nodes, width)
 		}
 		body = append(body[:min(len(body), room-1)], faint.Render("poolroll status "+s.Status.Name+" shows every pool and node"))
 	}
@@ -84,7 +84,7 @@ func (s Scene) heading(width int) []string {
 		times += ", about " + estimated(left) + " left"
 	}
 	lines := []string{
-		bold.Render(Title(status.Name, status.Rollback)) + " " + coloured(status.Phase, string(status.Phase)) + "  " + times,
+		bold.Render(runs.Title(status.Name, status.Rollback)) + " " + coloured(status.Phase, string(status.Phase)) + "  " + times,
 		fmt.Sprintf("pools %d/%d  permits %d/%d, %d waiting", done, len(status.Pools), len(s.Permits.Holders), s.Permits.Limits.Effective().Pools, len(s.Permits.Waiters)+s.Permits.MoreWaiters),
 	}
 	if current := slices.Index(status.Stages, status.Stage); len(status.Stages) > 0 {
@@ -101,7 +101,7 @@ func (s Scene) heading(width int) []string {
 		}
 		lines = append(lines, strings.Split(ansi.Wrap("stages "+strings.Join(stages, "  "), width, ""), "\n")...)
 	}
-	for _, text := range []string{prefixed("waiting for ", status.Waiting), s.Notice} {
+	for _, text := range []string{s.waiting(status.Waiting, status.Wait), s.Notice} {
 		if text != "" {
 			lines = append(lines, strings.Split(ansi.Wrap(flat(text), width, ""), "\n")...)
 		}
@@ -110,26 +110,29 @@ func (s Scene) heading(width int) []string {
 }
 
 // poolRows has a bar for each pool, and at most so many of its nodes.
-func poolRows(pools []runs.PoolStatus, nodes, width int) (rows []string) {
+func (s Scene) poolRows(pools []runs.PoolStatus, nodes, width int) (rows []string) {
 	nameWidth, barWidth := 0, min(max(width/5, 5), 24)
 	for _, pool := range pools {
 		nameWidth = min(max(nameWidth, ansi.StringWidth(flat(pool.String()))), width/3)
 	}
 	for _, pool := range pools {
-		full, doing := barWidth*min(pool.Done, pool.Total)/max(1, pool.Total), string(pool.Phase)
-		switch pool.Phase {
-		case runs.PhaseSucceeded, runs.PhaseUpToDate:
+		full := barWidth * min(pool.Done, pool.Total) / max(1, pool.Total)
+		if pool.Phase == runs.PhaseSucceeded || pool.Phase == runs.PhaseUpToDate {
 			full = barWidth
-		case runs.PhaseRunning:
-			doing = cmp.Or(pool.Step, doing)
+		}
+		count, round := runs.Progress(pool)
+		doing := runs.Doing(pool)
+		if !pool.Phase.Ended() {
+			doing += prefixed(", ", round)
 		}
 		rows = append(rows, fmt.Sprintf("%s %s%s %5s %s", padded(pool.String(), nameWidth),
-			coloured(pool.Phase, strings.Repeat("█", full)), faint.Render(strings.Repeat("░", barWidth-full)), fmt.Sprintf("%d/%d", pool.Done, pool.Total), coloured(pool.Phase, flat(doing))))
-		if text := cmp.Or(pool.Message, prefixed("waiting for ", pool.Waiting)); text != "" {
+			coloured(pool.Phase, strings.Repeat("█", full)), faint.Render(strings.Repeat("░", barWidth-full)), count, coloured(pool.Phase, flat(doing))))
+		if text := cmp.Or(pool.Message, s.waiting(pool.Waiting, pool.Wait)); text != "" {
 			rows = append(rows, indented(text, width)...)
 		}
 		for _, node := range pool.Nodes[:min(nodes, len(pool.Nodes))] {
 			row := "  " + padded(node.Name, min(ansi.StringWidth(node.Name), max(width-11, 5))) + " " + bold.Render(fmt.Sprintf("%-7s", node.Step))
+			row += faint.Render(clock(node.Wait, s.Now))
 			if width < wide && node.Waiting != "" {
 				rows = append(rows, row, "    "+faint.Render(flat(node.Waiting)))
 			} else {
@@ -141,6 +144,11 @@ func poolRows(pools []runs.PoolStatus, nodes, width int) (rows []string) {
 		}
 	}
 	return rows
+}
+
+// waiting has the times first, since the end of a long line is cut off.
+func (s Scene) waiting(what string, wait runs.Wait) string {
+	return prefixed("waiting"+clock(wait, s.Now)+" for ", what)
 }
 
 // wide is the width from which a node and what it waits for share a line.

@@ -75,6 +75,10 @@ func TestNamesStayTextInAReport(t *testing.T) {
 		Cluster: oddName, Node: `"` + oddName, Costs: []drains.WaitTime{{Object: oddName}},
 		Spans: []runs.Span{{Step: runs.NodeDrain, From: noon.Add(15 * time.Second), To: noon.Add(45 * time.Second)}},
 	}}, noon.Add(time.Minute))
+	report.StartedBy, report.Reason, report.File.Path, report.File.Content.Name = oddName, oddName, oddName, oddName
+	report.CheckFailures = []runs.CheckFailure{{Check: oddName, Why: oddName}}
+	report.OldNodes = []runs.OldNode{{Cluster: oddName, Fate: runs.FateLeft}}
+	report.EarlierRuns = []runs.Summary{runs.SummaryOf(status)}
 	var page, markdown strings.Builder
 	if err := ReportPage(&page, report); err != nil {
 		t.Fatal(err)
@@ -111,5 +115,41 @@ func TestTerraformAdviceIsInEveryFormOfAResult(t *testing.T) {
 	}
 	if reports := markdown.String() + page.String(); strings.Contains(reports, "<script>") {
 		t.Errorf("the address is markup in:\n%s", reports)
+	}
+}
+
+func TestAWaitShowsItsTimeSpentAndLeft(t *testing.T) {
+	status := busyStatus(1)
+	pool := &status.Pools[0]
+	pool.Step, pool.Group, pool.Size, pool.Done, pool.Total = runs.StepShifting+"apps-6a6c", "apps", 3, 0, 6
+	pool.Nodes = []runs.NodeStatus{{Name: "n1", Step: runs.NodeDrain, Wait: runs.Wait{Since: noon, Until: noon.Add(30 * time.Minute)}}}
+	var lines strings.Builder
+	progress := NewProgress(&lines)
+	for _, waited := range []time.Duration{time.Minute, 2 * time.Minute, 6 * time.Minute} {
+		progress.Show(Scene{Status: status, Now: noon.Add(waited)})
+	}
+	got := lines.String()
+	for _, want := range []string{
+		"[0/3 nodes, round 1 of 2] moving pods to new nodes in the temporary pool apps-6a6c", "n1: drain (1m so far, 29m left)", "n1: drain (6m so far, 24m left)",
+	} {
+		if !strings.Contains(got, want) || strings.Contains(got, "2m so far") {
+			t.Errorf("want %q, and no line for the second minute, in:\n%s", want, got)
+		}
+	}
+}
+
+func TestAPlanInMarkdownFitsACommentAndHasItsDowngradeFirst(t *testing.T) {
+	plan := runs.Plan{Name: "spring", Pools: []runs.PoolPlan{{PoolRef: nodepool.PoolRef{Cluster: oddName}}}}
+	for range 2000 {
+		plan.Findings = append(plan.Findings, runs.Finding{Code: spec.CodeNoBudget, Severity: runs.Warning, Message: "@team " + oddName})
+	}
+	plan.Findings = append(plan.Findings, runs.Finding{Code: spec.CodeDowngrade, Severity: runs.Warning})
+	var markdown, text strings.Builder
+	PlanMarkdown(&markdown, plan)
+	if got := markdown.String(); len(got) > 65536 || strings.Contains(got, "@team") || !strings.Contains(got[:200], "## Downgrades") {
+		t.Errorf("it has %d bytes, and begins:\n%.900s", len(got), got)
+	}
+	if Plan(&text, plan, Brief); !strings.Contains(strings.Split(text.String(), "\n")[0], "[downgrade]") {
+		t.Errorf("the plan begins:\n%.300s", text.String())
 	}
 }

@@ -4,27 +4,23 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/poolroll/poolroll/internal/rules/runs"
 )
 
-// markup has what Markdown, or a ticket's mentions and links, would act on.
-var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|#&!~@$]|://")
-
-func escaped(text string) string {
-	return markup.ReplaceAllString(strings.ReplaceAll(text, "\n", " "), `\$0`)
-}
-
 // ReportMarkdown writes a report for a ticket.
 func ReportMarkdown(out io.Writer, report runs.Report) {
-	line(out, "# %s: %s\n", escaped(Title(report.Name, report.Rollback)), report.Phase)
-	line(out, "From %s to %s, %s.%s", stamp(report.Started), stamp(report.At), elapsed(report.Started, report.At), escaped(prefixed(" Started by ", report.Cause)+prefixed(" ", report.Message)))
+	line(out, "# %s: %s\n", escaped(runs.Title(report.Name, report.Rollback)), report.Phase)
+	line(out, "From %s to %s, %s.%s\n", stamp(report.Started), stamp(report.At), elapsed(report.Started, report.At), escaped(prefixed(" ", report.Message)))
+	for _, fact := range factsOf(report) {
+		line(out, "- **%s:** %s", fact[0], escaped(fact[1]))
+	}
 
 	var pools, costs, nodes [][]string
-	var notes, orders []string
+	var orders []string
+	notes := slices.Clone(report.Notes)
 	for _, pool := range report.Pools {
 		pools = append(pools, []string{pool.String(), resultOf(pool), pool.From.String(), pool.To.String(), fmt.Sprint(pool.Size), elapsed(pool.Started, pool.Ended)})
 		for _, note := range append([]string{pool.Message}, pool.Notes...) {
@@ -50,6 +46,9 @@ func ReportMarkdown(out io.Writer, report runs.Report) {
 	markdownList(out, "Notes", notes)
 	markdownList(out, "Forced, skipped or waived", report.Exceptions)
 	markdownList(out, "Approvals and other orders", orders)
+	for _, section := range recordOf(report) {
+		markdownTable(out, section.Title, section.Headings, section.Rows)
+	}
 	markdownTable(out, "What cost the most time", []string{"Kept drains from ending", "For"}, costs)
 	if len(report.Terraform) > 0 {
 		line(out, "\n## Terraform\n\n%s", terraformLead)
@@ -65,26 +64,4 @@ func ReportMarkdown(out io.Writer, report runs.Report) {
 		}
 	}
 	markdownTable(out, "Timeline", []string{"Pool", "Node", "Began after", "Steps"}, nodes)
-}
-
-func markdownList(out io.Writer, title string, items []string) {
-	if len(items) > 0 {
-		line(out, "\n## %s\n", title)
-	}
-	for _, item := range items {
-		line(out, "- %s", escaped(item))
-	}
-}
-
-func markdownTable(out io.Writer, title string, header []string, rows [][]string) {
-	if len(rows) == 0 {
-		return
-	}
-	line(out, "\n## %s\n\n| %s |\n|%s", title, strings.Join(header, " | "), strings.Repeat("---|", len(header)))
-	for _, row := range rows {
-		for i := range row {
-			row[i] = escaped(row[i])
-		}
-		line(out, "| %s |", strings.Join(row, " | "))
-	}
 }

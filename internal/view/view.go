@@ -32,3 +32,6 @@ func table(out io.Writer, rows [][]string) {
 	_ = aligned.Flush() // A strings.Builder does not fail.
 	fmt.Fprint(out, Plain(text.String()))
 }
+
+// Capital begins a sentence with a run's title.
+func Capital(title string) string { return strings.ToUpper(title[:1]) + title[1:] }
