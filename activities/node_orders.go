@@ -47,7 +47,7 @@ func (a *Activities) FindNode(ctx context.Context, name string) (NodeSearch, err
 	}
 	switch len(found) {
 	case 0:
-		return NodeSearch{Refused: "no pool that is rolling has an old node of that name"}, nil
+		return NodeSearch{Refused: "no pool that is rolling has an old node of that name; give the Node's full name, once its pool has begun"}, nil
 	case 1:
 		return a.confirmNode(ctx, found[0], node)
 	}

@@ -88,7 +88,12 @@ func TestOnCallIsToldOfStuckNodesAndSkipsOrForcesThem(t *testing.T) {
 	}
 	upgrade.wait().expect(1, "done but for 1 skipped node", "skipped on an order: node "+stored+" of asg/apps; the rest is done")
 	witness.verify(audit.Expect{Size: 3, MaxSurge: 2, Stopped: true, Expendable: ofApps("held")})
-	if node := w.node(stored); node.Spec.Unschedulable || len(w.machines()) != 3 || w.podsOf("store")[0].Spec.NodeName != stored {
+	// Its successor stays if pods have moved to it.
+	size := 3
+	if w.status("sandbox").Pools[0].Parked {
+		size = 4
+	}
+	if node := w.node(stored); node.Spec.Unschedulable || len(w.machines()) != size || w.podsOf("store")[0].Spec.NodeName != stored {
 		t.Errorf("the skipped node is %+v, among %+v", node.Spec, w.machines())
 	}
 

@@ -52,7 +52,7 @@ func TestASkippedNodeOutlivesTheRollWheneverTheOrderComes(t *testing.T) {
 			for _, node := range r.pool.Snapshot().Nodes {
 				old = append(old, node.Name)
 			}
-			chosen := old[call.number%len(old)]
+			chosen := old[(call.number+call.number/3)%len(old)]
 			status := r.orderAt(call, protocol.SignalNodeOrder, protocol.RoutedOrder{Signal: workflows.SignalSkipNode, NodeOrder: workflows.NodeOrder{Node: chosen}})
 			if len(status.SkippedNodes) == 0 {
 				r.checkSuccess(status)

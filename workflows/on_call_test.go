@@ -106,6 +106,39 @@ func TestAnOrderAboutATimedOutNodeEndsItsPauseAndNoOther(t *testing.T) {
 	}
 }
 
+func TestAPauseNamesADrainThatStillHoldsIt(t *testing.T) {
+	h, state := poolHarness(t, 0)
+	for i, node := range []string{"n2", "n1"} {
+		report := protocol.NodeReport{Kind: protocol.NodeTimedOut, MachineID: node, TimedOut: node + " timed out"}
+		h.signalAt(time.Minute+time.Duration(i)*time.Second, protocol.SignalNodeReport, report)
+	}
+	h.signalAt(2*time.Minute, protocol.SignalNodeOrder, nodeOrder(SignalRetryNode, "n1"))
+	var status runs.PoolStatus
+	h.RegisterDelayedCallback(func() {
+		status = queryStatus[runs.PoolStatus](h)
+		h.CancelWorkflow()
+	}, 3*time.Minute)
+	h.ExecuteWorkflow(poolflow.Run, state)
+	if status.Phase != runs.PhasePaused || !strings.Contains(status.Waiting, "n2") || strings.Contains(status.Waiting, "n1") {
+		t.Errorf("the pool is %s, and waits for %s", status.Phase, status.Waiting)
+	}
+}
+
+func TestASecondPauseKeepsTheNameOfTheFirst(t *testing.T) {
+	h, input := upgradeHarness(t)
+	h.signalAt(time.Second, SignalPause, Order{By: "first"})
+	h.signalAt(2*time.Second, SignalPause, Order{By: "second"})
+	var waiting string
+	h.RegisterDelayedCallback(func() {
+		waiting = queryStatus[runs.Status](h).Waiting
+		h.CancelWorkflow()
+	}, 3*time.Second)
+	h.ExecuteWorkflow(runUpgrade, input)
+	if !strings.Contains(waiting, "paused by first") {
+		t.Errorf("it waits for %s", waiting)
+	}
+}
+
 func TestANodeThatIsDrainedJustAfterItsSkipIsNotRemoved(t *testing.T) {
 	h, state := poolHarness(t, 0)
 	h.mock("Reopen", func() error { return nil })

@@ -69,6 +69,7 @@ func (u *upgrade) record(ctx workflow.Context, given runs.GivenOrder, order Orde
 func (u *upgrade) onPause(ctx workflow.Context, order Order) (refused string) {
 	if u.paused != "" {
 		refused = "it was paused already"
+		order.By = u.lastOrder.By
 	}
 	u.lastOrder = order
 	u.paused = fmt.Sprintf("poolroll resume %s (paused by %s)", u.Name, protocol.Sender(order))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -18,8 +19,16 @@ import (
 type caller struct{ by, reason string }
 
 func (c *caller) addTo(command *cobra.Command) {
-	command.Flags().Func("by", "your `name`, for the record; by default $POOLROLL_BY, or else USER@HOST", forTheRecord(&c.by))
+	command.Flags().Func("by", "your `name`, for the record; by default $POOLROLL_BY, or else USER@HOST", c.setName)
 	command.Flags().Func("reason", "a `text` or ticket, for the record", forTheRecord(&c.reason))
+}
+
+// setName refuses an unset variable, with which a starter would approve a run under the machine's account.
+func (c *caller) setName(name string) error {
+	if strings.TrimSpace(name) == "" {
+		return errors.New("the value is empty; give a name, or leave the flag out")
+	}
+	return forTheRecord(&c.by)(name)
 }
 
 func forTheRecord(field *string) func(string) error {

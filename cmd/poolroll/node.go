@@ -11,7 +11,7 @@ import (
 func newNodeCommand() *cobra.Command {
 	return group("node", "Skip, retry or force one node of a running upgrade",
 		nodeCommand("skip", "Leave a node as it is, and let the others go on; the run then ends with status 1", workflows.SignalSkipNode,
-			"Skipped node %s. It stays on its old release and takes pods again, and the others go on."),
+			"Skipped node %s. It stays as it is and takes pods again, and the others go on."),
 		nodeCommand("retry", "Give a node's drain its whole timeout again, also after a quarantine or a skip", workflows.SignalRetryNode,
 			"Node %s gets another try, with its whole drain timeout."),
 		nodeCommand("force", "Delete the pods that hold a node's drain, whatever their budgets; this gives up no local data", workflows.SignalForceNode,

@@ -19,6 +19,7 @@ func TestASlipIsNamed(t *testing.T) {
 		"rollback spring --cluster=":                   "--cluster is empty",
 		"cleanup -f fleet.yaml --yes --pool=":          "--pool is empty",
 		"hpa apply -f fleet.yaml hpa.yaml --selector=": "--selector is empty",
+		"approve spring --by=":                         "value is empty",
 		"init --terraform=":                            "value is empty",
 		"init --aws-region=":                           "value is empty",
 	} {

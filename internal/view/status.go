@@ -70,7 +70,6 @@ func Status(out io.Writer, status runs.Status) {
 	}
 	now := time.Now()
 	line(out, "%s%s", upgradeLine(status), clock(status.Wait, now))
-	orders(out, status)
 	for _, pool := range status.Pools {
 		line(out, "%s %s%s", pool.PoolRef, poolLine(pool), clock(pool.Wait, now))
 		for _, node := range pool.Nodes {
@@ -83,6 +82,7 @@ func Status(out io.Writer, status runs.Status) {
 			line(out, "  note: %s", note)
 		}
 	}
+	orders(out, status)
 }
 
 // Result writes how an upgrade ended. What went wrong comes last, where a log is read.
@@ -128,8 +128,16 @@ func orders(out io.Writer, status runs.Status) {
 	if status.StartedBy != "" {
 		line(out, "started by %s%s", flat(status.StartedBy), prefixed(": ", flat(status.Reason)))
 	}
-	for _, order := range status.Orders {
+	idle := 0
+	for i, order := range status.Orders {
+		if order.Refused != "" && i < len(status.Orders)-1 {
+			idle++
+			continue
+		}
 		line(out, "%s", flat(orderLine(order, order.At.Local().Format(time.DateTime))))
+	}
+	if idle > 0 {
+		line(out, "%s did nothing; poolroll report %s has every order", text.Plural(idle, "other order"), status.Name)
 	}
 	for _, note := range status.Notes {
 		line(out, "note: %s", note)
@@ -149,6 +157,8 @@ func resultOf(pool runs.PoolStatus) string {
 	switch {
 	case runs.NewName(pool) != "":
 		return string(pool.Phase) + ", now named " + runs.NewName(pool)
+	case pool.Parked && pool.OnlySkips:
+		return "done but for " + text.Plural(len(pool.SkippedNodes), "skipped node") + ", parked"
 	case pool.Parked:
 		return string(pool.Phase) + ", parked"
 	case pool.Phase.Ended() && pool.Started.IsZero() && pool.Found != nodepool.Unfenced:

@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/rollout"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/testkit/rulestest"
@@ -142,6 +143,26 @@ func TestAnEmptiedZoneGetsItsMachineBeforeTheExcessIsDrained(t *testing.T) {
 	group.Desired = 5
 	if verdict := e.NextActions(shift); verdict.Resize != nil || len(verdict.Start) > 0 || verdict.Done {
 		t.Errorf("before that machine has come: %+v", verdict)
+	}
+}
+
+func TestALateSkipGivesBackOnlyAnEmptyMachine(t *testing.T) {
+	for occupied := range 3 {
+		e := rulestest.NewScenario(2, "a")
+		shift, group := e.Surge("a", "a"), &e.Pool.Original
+		shift.Surged, e.Nodes, group.Machines, group.Desired = true, e.Nodes[1:], group.Machines[1:], 3
+		shift.Skipped = []string{e.Nodes[0].Name}
+		e.Mark(clusterstate.Shielded, shift.Skipped...)
+		successors := []string{e.Nodes[1].Name, e.Nodes[2].Name}
+		e.AddReplicas("ReplicaSet", "web", successors[:occupied]...)
+		switch got := e.NextActions(shift); {
+		case occupied == len(successors):
+			if len(got.Start) > 0 || !got.Done {
+				t.Errorf("with pods on every new node: %+v", got)
+			}
+		case len(got.Start) != 1 || !slices.Contains(successors[occupied:], got.Start[0].Node):
+			t.Errorf("with pods on %v: %+v", successors[:occupied], got)
+		}
 	}
 }
 

@@ -107,7 +107,7 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 		return r.blueGreenActions(pool, cluster)
 	}
 	machines := r.classifyMachines(pool, cluster)
-	r.evenOut(pool.Group(r.To), &machines)
+	r.evenOut(pool.Group(r.To), &machines, cluster)
 	r.trim(pool, &machines)
 	actions := r.progress(pool, machines)
 	actions.Grow = r.ownersChange(pool)

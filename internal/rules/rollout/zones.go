@@ -3,8 +3,10 @@ package rollout
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/poolroll/poolroll/internal/lists"
+	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 )
 
@@ -152,19 +154,25 @@ func (r Rollout) mayOvershoot(group nodepool.Group, machines classified) bool {
 	return !slices.ContainsFunc(group.Zones, func(zone string) bool { return kept[zone] > r.Spread[zone] })
 }
 
-// evenOut gives up a new machine of the fullest zone, if the cloud's choices
+// evenOut gives up the emptiest new machine of the fullest zone, if the cloud's choices
 // have left the pool uneven after all. Its replacement can only land in a zone
 // that is short.
-func (r Rollout) evenOut(group nodepool.Group, machines *classified) {
+func (r Rollout) evenOut(group nodepool.Group, machines *classified, cluster *clusterstate.Snapshot) {
 	if !r.endsEven(group) || len(machines.waiting)+len(machines.inFlight) > 0 || r.fillsBeforeGivingBack(group, *machines) {
 		return
 	}
 	fresh := nodepool.CountByZone(machines.fresh)
 	candidates := slices.DeleteFunc(lists.Filter(machines.counted, r.Baseline.isNewcomer), machines.isSkipped)
+	if len(machines.skipped) > 0 && !uneven(group.Zones, fresh) {
+		// To be rid of the successor of a node that was skipped late is worth no pod's move.
+		candidates = slices.DeleteFunc(candidates, func(m nodepool.Member) bool { return occupied(m, cluster, time.Time{}) })
+	}
 	if len(candidates) == 0 || len(machines.fresh) < r.Size || len(machines.fresh) == r.Size && !uneven(group.Zones, fresh) {
 		return
 	}
-	extra := slices.MaxFunc(candidates, func(a, b nodepool.Member) int { return cmp.Compare(fresh[a.Zone], fresh[b.Zone]) })
+	extra := slices.MaxFunc(candidates, func(a, b nodepool.Member) int {
+		return cmp.Or(cmp.Compare(fresh[a.Zone], fresh[b.Zone]), cmp.Compare(len(cluster.PodsOn(b.Name())), len(cluster.PodsOn(a.Name()))))
+	})
 	if slices.ContainsFunc(group.Zones, func(zone string) bool { return fresh[zone] > fresh[extra.Zone] }) {
 		return
 	}

@@ -49,11 +49,13 @@ func nextCommand(m Milestone) string {
 	case m.Change == ChangeAwaitsApproval:
 		return "poolroll approve " + m.Upgrade
 	case m.Change == ChangeQuarantined:
-		return fmt.Sprintf("poolroll node retry %s %s", m.Upgrade, m.Node)
+		return fmt.Sprintf("poolroll status %[1]s, and once the cause is mended, poolroll node retry %[1]s %[2]s or, if the run has ended, the same upgrade", m.Upgrade, m.Node)
 	case m.Change == ChangeStuck && m.Node != "":
 		return fmt.Sprintf("poolroll status %[1]s, and if the cause cannot be mended, poolroll node skip %[1]s %[2]s", m.Upgrade, m.Node)
+	case m.Change == ChangeStuck:
+		return fmt.Sprintf("poolroll status %[1]s, and if the new release is at fault, poolroll cancel %[1]s", m.Upgrade)
 	case m.Change == ChangeAwaitsPerson:
-		return fmt.Sprintf("poolroll status %[1]s, and once the cause is mended, poolroll resume %[1]s", m.Upgrade)
+		return fmt.Sprintf("poolroll status %[1]s, and once the pool may go on, poolroll resume %[1]s", m.Upgrade)
 	case m.Change == Change(PhaseSucceeded):
 		return "poolroll report " + m.Upgrade
 	}

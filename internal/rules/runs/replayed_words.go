@@ -97,7 +97,7 @@ func SumUp(pools []PoolStatus) string {
 		case pool.Phase == PhaseSucceeded || pool.Phase == PhaseUpToDate:
 			reached++
 		case pool.Message != "":
-			others = append(others, fmt.Sprintf("%s: %.500s", pool.PoolRef, pool.Message))
+			others = append(others, fmt.Sprintf("%s: %.500s", pool.PoolRef, strings.TrimSuffix(pool.Message, ".")))
 		}
 	}
 	for _, pool := range pools {

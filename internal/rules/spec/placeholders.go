@@ -13,7 +13,7 @@ import (
 )
 
 // placeholderPattern also takes what is nearly one, so that it can be refused. Other braces are the check's own text.
-const placeholderPattern = `\{\{\s*(?i:\.?(?:cluster|label))[^{}]*\}\}`
+const placeholderPattern = `\{\{\s*(?i:\.?(?:clu|lab|pool))[^{}]*\}\}?`
 
 var (
 	placeholder = regexp.MustCompile(placeholderPattern)
@@ -106,13 +106,14 @@ func (f *filler) fill(template string, escape func(string) string) string {
 }
 
 func (f *filler) valueOf(written string) string {
-	name := strings.TrimSpace(strings.Trim(written, "{}"))
+	name, closed := strings.CutSuffix(strings.TrimPrefix(written, "{{"), "}}")
+	name = strings.TrimSpace(name)
 	key, isLabel := strings.CutPrefix(name, "labels.")
 	value, hasLabel := f.cluster.Labels[key]
 	switch {
 	case name == "cluster":
 		return f.cluster.Name
-	case !isLabel:
+	case !isLabel || !closed:
 		f.fail("%s is unknown; write {{cluster}} or {{labels.KEY}}", text.Quote(written))
 	case !hasLabel:
 		f.fail("it has no label %s; add that, or move the check to the clusters that have it", text.Quote(key))

@@ -50,6 +50,10 @@ func TestAPlaceholderThatCannotBeFilledIsRefused(t *testing.T) {
 	for want, text := range map[string]string{
 		`it has no label "zone"`:              fileChecking("east", querying(`up{z="{{labels.zone}}"}`)),
 		"write {{cluster}} or {{labels.KEY}}": fileChecking("east", querying(`up{z="{{ .Cluster }}"}`)),
+		`"{{clustr}}" is unknown`:             fileChecking("east", querying(`up{z="{{clustr}}"}`)),
+		`"{{lables.env}}" is unknown`:         fileChecking("east", querying(`up{z="{{lables.env}}"}`)),
+		`"{{pool}}" is unknown`:               fileChecking("east", querying(`up{z="{{pool}}"}`)),
+		`"{{cluster}" is unknown`:             fileChecking("east", querying(`up{z="{{cluster}"}`)),
 		`"a or b" would be read as PromQL`:    fileChecking("a or b", querying(`{{cluster}}`)),
 		"cannot stand in that part of a URL":  fileChecking("x@other.test/", "    http:\n      url: http://{{cluster}}.test\n"),
 	} {

@@ -24,6 +24,8 @@ type GateState struct {
 	Halted string `json:"halted,omitempty"`
 	// BeforeTimeouts is set while Paused is for drains that have timed out, to what it was before them.
 	BeforeTimeouts *string `json:"beforeTimeouts,omitempty"`
+	// TimedOutNode is the one of them that Paused names.
+	TimedOutNode string `json:"timedOutNode,omitempty"`
 	// LastOrder is the time of the latest pause or resume that had one.
 	LastOrder time.Time `json:"lastOrder,omitzero"`
 	// Opening is the latest reading of the maintenance windows.
@@ -143,10 +145,11 @@ func (g *gate) askPerson(ctx workflow.Context, why string) {
 }
 
 // askAboutDrain is askPerson for a pause that an order about the node ends too.
-func (g *gate) askAboutDrain(ctx workflow.Context, why string) {
+func (g *gate) askAboutDrain(ctx workflow.Context, node, why string) {
 	before := cmp.Or(g.BeforeTimeouts, new(g.Paused))
 	g.askPerson(ctx, why)
 	g.BeforeTimeouts = before
+	g.TimedOutNode = node
 }
 
 // drainsGoOn ends the pause for them, and no other.

@@ -23,7 +23,7 @@ const tooLate = "it is drained, and its machine is being removed"
 func (p *pool) onNodeOrder(ctx workflow.Context, order protocol.RoutedOrder) {
 	answer := protocol.Answer{Number: order.Number, Refused: p.obey(ctx, order)}
 	if answer.Refused == "" {
-		p.nodes.endPauseForDrains()
+		p.nodes.endPauseForDrains(ctx)
 	}
 	p.news.wake()
 	p.report.publish(ctx)
@@ -117,9 +117,12 @@ func (n *nodes) isSkipped(node nodepool.InFlightNode) bool {
 }
 
 // endPauseForDrains lets the pool go on, once no drain that has timed out still waits for a person.
-func (n *nodes) endPauseForDrains() {
-	if len(slices.DeleteFunc(n.in(nodepool.InFlightAwaitingResume), n.isSkipped)) == 0 {
+func (n *nodes) endPauseForDrains(ctx workflow.Context) {
+	switch timedOut := names(slices.DeleteFunc(n.in(nodepool.InFlightAwaitingResume), n.isSkipped)); {
+	case len(timedOut) == 0:
 		n.gate.drainsGoOn()
+	case n.gate.BeforeTimeouts != nil && !slices.Contains(timedOut, n.gate.TimedOutNode):
+		n.gate.askAboutDrain(ctx, timedOut[0], "the drain of node "+timedOut[0]+" has timed out too")
 	}
 }
 

@@ -35,7 +35,7 @@ func (n *nodes) onReport(ctx workflow.Context, report protocol.NodeReport) {
 		n.report.Status.Forced = slices.Concat(n.report.Status.Forced, report.Forced)
 	case protocol.NodeTimedOut:
 		node.State = nodepool.InFlightAwaitingResume
-		n.gate.askAboutDrain(ctx, report.TimedOut)
+		n.gate.askAboutDrain(ctx, node.Name(), report.TimedOut)
 	case protocol.NodeQuarantined:
 		n.onQuarantined(ctx, node, report.Quarantined)
 	}
@@ -65,7 +65,7 @@ func (n *nodes) onDrained(ctx workflow.Context, node *nodepool.InFlightNode, rep
 	// An order may have crossed the report of its timeout.
 	if node.State == nodepool.InFlightAwaitingResume && flow.Since(ctx, "drained-after-timeout") {
 		node.State = nodepool.InFlightDraining
-		n.endPauseForDrains()
+		n.endPauseForDrains(ctx)
 	}
 	// A drained Node repeats its report until it has an answer.
 	if node.State != nodepool.InFlightDraining {
