@@ -87,7 +87,7 @@ func TestARollGoesAtThePaceOfRecovery(t *testing.T) {
 				}
 			}
 		}
-		return strings.Contains(roll.output(), "health check shop to pass (it answers 503 Service Unavailable)")
+		return strings.Contains(roll.output(), "health check shop to pass (it answers 503 Service Unavailable, and only 2xx passes)")
 	})
 	if w.node(host).DeletionTimestamp != nil {
 		t.Error("a machine was removed while a health check failed")
