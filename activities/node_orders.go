@@ -113,10 +113,7 @@ func (a *Activities) JudgeDrainOrder(ctx context.Context, pool nodepool.PoolRef,
 }
 
 func describeUnforcible(holds []clusterstate.DrainBlocker) string {
-	var clauses []string
-	for _, hold := range holds {
-		clauses = append(clauses, hold.String())
-	}
+	clauses := clusterstate.DescribeBlockers(holds)
 	return fmt.Sprintf("force would delete no pod, since %s. Only the file gives up local data or a pod with no controller", text.JoinClauses(clauses))
 }
 

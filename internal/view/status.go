@@ -158,7 +158,7 @@ func resultOf(pool runs.PoolStatus) string {
 	case runs.NewName(pool) != "":
 		return string(pool.Phase) + ", now named " + runs.NewName(pool)
 	case pool.Parked && pool.OnlySkips:
-		return "done but for " + text.Plural(len(pool.SkippedNodes), "skipped node") + ", parked"
+		return describeSkips(pool) + ", parked"
 	case pool.Parked:
 		return string(pool.Phase) + ", parked"
 	case pool.Phase.Ended() && pool.Started.IsZero() && pool.Found != nodepool.Unfenced:
@@ -166,13 +166,17 @@ func resultOf(pool runs.PoolStatus) string {
 	case pool.Unrestored() || pool.KeepsOurSettings():
 		return string(pool.Phase) + ", not restored"
 	case pool.OnlySkips:
-		return "done but for " + text.Plural(len(pool.SkippedNodes), "skipped node")
+		return describeSkips(pool)
 	case pool.Phase == runs.PhaseCancelled && pool.Started.IsZero():
 		return string(pool.Phase) + ", not begun"
 	case pool.Phase == runs.PhaseCancelled && pool.Strategy != spec.Native && len(pool.Quarantined) == 0:
 		return string(pool.Phase) + ", restored"
 	}
 	return string(pool.Phase)
+}
+
+func describeSkips(pool runs.PoolStatus) string {
+	return "done but for " + text.Plural(len(pool.SkippedNodes), "skipped node")
 }
 
 func upgradeLine(status runs.Status) string {

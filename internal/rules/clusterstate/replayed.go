@@ -6,6 +6,15 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 func (h DrainBlocker) String() string { return h.Object + " " + h.Why }
 
+// DescribeBlockers returns a clause for each.
+func DescribeBlockers(blockers []DrainBlocker) []string {
+	var clauses []string
+	for _, blocker := range blockers {
+		clauses = append(clauses, blocker.String())
+	}
+	return clauses
+}
+
 // ObjectName returns NAMESPACE/NAME, or the name alone if there is no namespace.
 func ObjectName(object metav1.Object) string {
 	if object.GetNamespace() == "" {

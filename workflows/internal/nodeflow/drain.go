@@ -47,10 +47,10 @@ func (n *node) drain(ctx workflow.Context) error {
 		if len(pass.Holds) == 0 {
 			n.Deadline = time.Time{}
 			n.ForceOrdered = false
-			n.note(describe(pass.Abandoned))
+			n.note(clusterstate.DescribeBlockers(pass.Abandoned))
 			return nil
 		}
-		n.publish(ctx, runs.NodeDrain, text.JoinClauses(describe(pass.Holds)), runs.Wait{Since: n.stepBegan(), Until: n.Deadline})
+		n.publish(ctx, runs.NodeDrain, text.JoinClauses(clusterstate.DescribeBlockers(pass.Holds)), runs.Wait{Since: n.stepBegan(), Until: n.Deadline})
 		switch {
 		case n.ForceOrdered && !n.Drain.Force:
 			err = n.force(ctx, pass, true)
@@ -89,7 +89,7 @@ func (n *node) drainPass(ctx workflow.Context, within time.Duration) (activities
 // timeOut does what onDrainTimeout says. Without an error the drain goes on.
 func (n *node) timeOut(ctx workflow.Context, pass activities.DrainResult) error {
 	timeout := n.Settings.DrainTimeout
-	why := fmt.Sprintf("not drained within %s: %s", timeout, text.JoinAllClauses(describe(pass.Holds)))
+	why := fmt.Sprintf("not drained within %s: %s", timeout, text.JoinAllClauses(clusterstate.DescribeBlockers(pass.Holds)))
 	// If moved pods do not come back, the new nodes may be at fault, and going on
 	// by force or past this node would spread that.
 	unrecovered := lists.Filter(pass.Holds, func(blocker clusterstate.DrainBlocker) bool {
@@ -160,12 +160,4 @@ func (n *node) note(notes []string) {
 			n.Notes = append(n.Notes, note)
 		}
 	}
-}
-
-func describe(blockers []clusterstate.DrainBlocker) []string {
-	var lines []string
-	for _, blocker := range blockers {
-		lines = append(lines, blocker.String())
-	}
-	return lines
 }

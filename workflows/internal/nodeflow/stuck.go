@@ -45,7 +45,7 @@ func (n *node) watchProgress(ctx workflow.Context, holds []clusterstate.DrainBlo
 	if stuck {
 		report.Since = n.Progressed
 		report.Why = fmt.Sprintf("node %s has been draining for %s, and times out in %s: %s",
-			n.name, flow.InSeconds(now.Sub(n.stepBegan())), flow.InSeconds(max(0, left)), text.JoinClauses(describe(holds)))
+			n.name, flow.InSeconds(now.Sub(n.stepBegan())), flow.InSeconds(max(0, left)), text.JoinClauses(clusterstate.DescribeBlockers(holds)))
 	}
 	return workflow.SignalExternalWorkflow(ctx, protocol.PoolID(n.Pool), "", protocol.SignalStuck, report).Get(ctx, nil)
 }
