@@ -1,4 +1,4 @@
-.PHONY: bench bench-scale build chaos histories demo dist quick race test test-external test-recordings test-released workloads bin/poolroll bin/poolroll-sandbox
+.PHONY: bench bench-scale build chaos histories demo dist quick race test test-external test-recordings test-released workloads bin/poolroll bin/poolroll-karpenter bin/poolroll-sandbox
 
 build: bin/poolroll bin/poolroll-sandbox
 
@@ -25,7 +25,7 @@ test: build
 	go -C sandbox $(GO_TEST) ./...
 
 # These need other programs on PATH. .ci/run lists and installs them.
-test-external: build
+test-external: build bin/poolroll-karpenter
 	go $(GO_TEST) ./external/...
 
 # docs/clouds.md describes this one.
@@ -55,7 +55,7 @@ workloads: build
 # docs/performance.md describes these two. The first needs kubectl.
 CASES = .
 RUNS = 1
-bench: build
+bench: build bin/poolroll-karpenter
 	go $(GO_TEST) -timeout 0 -run '^$$' -benchtime 1x -bench '^BenchmarkRoll$$/($(CASES))' ./external -runs '$(RUNS)' -workloads '$(or $(WORKLOADS),0)'
 
 bench-scale: build
@@ -87,6 +87,10 @@ bin/poolroll-$(RELEASED):
 KUBERNETES = k8s.io/component-base/version
 bin/poolroll-sandbox:
 	@$(call go-build,sandbox,./cmd/poolroll-sandbox,-X $(KUBERNETES).gitVersion=v1.36.3 -X $(KUBERNETES).gitMajor=1 -X $(KUBERNETES).gitMinor=36)
+
+# Only a sandbox with a Karpenter pool needs this one.
+bin/poolroll-karpenter:
+	@$(call go-build,sandbox/karpenter,.,)
 
 # go-build MODULE,PACKAGE,LDFLAGS replaces the target in one step, so a running test never finds
 # half a binary. It builds over a hard link to the old one, which lets Go skip a needless link.

@@ -35,6 +35,11 @@ type Pool struct {
 	Zones       int    `json:"zones,omitempty"`
 	CPU         int    `json:"cpu,omitempty"`
 	SelfManaged bool   `json:"selfManaged,omitempty"`
+	// Karpenter makes the pool a NodePool, which needs bin/poolroll-karpenter. The next two are for those.
+	Karpenter bool `json:"karpenter,omitempty"`
+	Static    bool `json:"static,omitempty"`
+	// ExpireAfter is the lifetime of the first NodeClaims, like 90s.
+	ExpireAfter string `json:"expireAfter,omitempty"`
 	// The block of the cluster's own cloud, in JSON. Its emulator says what it may hold.
 	AKS json.RawMessage `json:"aks,omitempty"`
 	GKE json.RawMessage `json:"gke,omitempty"`

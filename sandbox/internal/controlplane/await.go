@@ -17,8 +17,8 @@ import (
 // startTimeout bounds each step of start-up. It allows for a thousand nodes on a busy machine.
 const startTimeout = 5 * time.Minute
 
-// await repeats a check until it finds nothing wrong. A slow check is repeated less often.
-func (p *Plane) await(ctx context.Context, what string, check func(context.Context) error) error {
+// Await repeats a check until it finds nothing wrong. A slow check is repeated less often.
+func (p *Plane) Await(ctx context.Context, what string, check func(context.Context) error) error {
 	deadline := time.Now().Add(startTimeout)
 	for {
 		began := time.Now()
@@ -38,7 +38,7 @@ func (p *Plane) await(ctx context.Context, what string, check func(context.Conte
 }
 
 func (p *Plane) awaitEtcd(ctx context.Context) error {
-	return p.await(ctx, Etcd, func(ctx context.Context) error {
+	return p.Await(ctx, Etcd, func(ctx context.Context) error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprint("127.0.0.1:", p.etcdPort.number))
 		if err != nil {
 			return err
@@ -48,7 +48,7 @@ func (p *Plane) awaitEtcd(ctx context.Context) error {
 }
 
 func (p *Plane) awaitAPIServer(ctx context.Context) error {
-	return p.await(ctx, APIServer, func(ctx context.Context) error {
+	return p.Await(ctx, APIServer, func(ctx context.Context) error {
 		if err := p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (p *Plane) awaitAPIServer(ctx context.Context) error {
 
 // AwaitNodes waits until every Node can take pods, but for those that are annotated not to.
 func (p *Plane) AwaitNodes(ctx context.Context) error {
-	return p.await(ctx, "nodes", func(ctx context.Context) error {
+	return p.Await(ctx, "nodes", func(ctx context.Context) error {
 		// No pod is admitted before this exists. It also shows that the controllers run.
 		if _, err := p.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
 			return err
@@ -87,7 +87,7 @@ func (p *Plane) AwaitNodes(ctx context.Context) error {
 // AwaitPlacement waits until the Deployments have made their pods and the scheduler has tried to
 // place every pod. It does not wait for pods to be Ready, since some are meant never to be.
 func (p *Plane) AwaitPlacement(ctx context.Context) error {
-	return p.await(ctx, "pods to be placed", func(ctx context.Context) error {
+	return p.Await(ctx, "pods to be placed", func(ctx context.Context) error {
 		if err := p.checkDeployments(ctx); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,29 +24,58 @@ const (
 	Kwok              = "kwok"
 )
 
-// runChild runs a component until ctx ends, and then kills it: its data is of no further use.
-func (p *Plane) runChild(ctx context.Context, name string, args []string) (err error) {
+// runChild runs a component that this binary holds.
+func (p *Plane) runChild(ctx context.Context, name string, args []string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
+	child := exec.CommandContext(ctx, self, args...)
+	child.Args[0] = "poolroll-sandbox:" + name
+	child.Env = []string{ComponentVariable + "=" + name}
+	// The child exits when this pipe closes.
+	if _, err := child.StdinPipe(); err != nil {
+		return err
+	}
+	return p.supervise(ctx, name, child)
+}
+
+// RunAddOn runs another program as an administrator of the cluster, until ctx ends or it fails.
+// serve reads its stdout and writes its stdin. The program must exit when its stdin closes.
+func (p *Plane) RunAddOn(ctx context.Context, name, path string, serve func(io.ReadWriteCloser)) error {
+	child := exec.CommandContext(ctx, path)
+	child.Env = []string{"KUBECONFIG=" + kubeconfigFile}
+	stdin, err := child.StdinPipe()
+	if err != nil {
+		return err
+	}
+	stdout, err := child.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	go serve(struct {
+		io.Reader
+		io.WriteCloser
+	}{stdout, stdin})
+	return p.supervise(ctx, name, child)
+}
+
+// supervise runs a child until ctx ends, and then kills it: its data is of no further use.
+func (p *Plane) supervise(ctx context.Context, name string, child *exec.Cmd) (err error) {
 	log, err := os.Create(filepath.Join(p.Dir, name+".log"))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
 
-	child := exec.CommandContext(ctx, self, args...)
-	child.Args[0] = "poolroll-sandbox:" + name
-	child.Dir, child.Stdout, child.Stderr = p.Dir, log, log
+	child.Dir, child.Stderr = p.Dir, log
+	if child.Stdout == nil {
+		child.Stdout = log
+	}
 	// The user's ETCD_*, KWOK_* and ~/.kwok must not reach it. GOGC trades memory for CPU.
-	child.Env = []string{ComponentVariable + "=" + name, "HOME=" + p.Dir, "GOGC=200"}
+	child.Env = append(child.Env, "HOME="+p.Dir, "GOGC=200")
 	// In a group of its own it does not see the terminal's Ctrl-C, which would look like a crash.
 	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	// The child exits when this pipe closes.
-	if _, err := child.StdinPipe(); err != nil {
-		return err
-	}
 	err = child.Run()
 	if ctx.Err() != nil {
 		return nil

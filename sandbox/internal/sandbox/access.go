@@ -63,6 +63,11 @@ type upgradeFile struct {
 type upgradeCluster struct {
 	Name     string                       `yaml:"name"`
 	Location map[string]map[string]string `yaml:",inline"`
+	Pools    []upgradePool                `yaml:"pools,omitempty"`
+}
+
+type upgradePool struct {
+	Name string `yaml:"name"`
 }
 
 func (s *sandbox) writeFleet() error {
@@ -70,7 +75,14 @@ func (s *sandbox) writeFleet() error {
 	file.Target.Version = "controlPlane"
 	for _, c := range s.clusters {
 		location := map[string]map[string]string{string(c.spec.Cloud): c.emulator.Location(c.spec.Name)}
-		file.Clusters = append(file.Clusters, upgradeCluster{c.spec.Name, location})
+		entry := upgradeCluster{Name: c.spec.Name, Location: location}
+		// A file that names no pools leaves NodePools alone.
+		if c.karpenter != nil {
+			for _, pool := range c.pools() {
+				entry.Pools = append(entry.Pools, upgradePool{pool.Name})
+			}
+		}
+		file.Clusters = append(file.Clusters, entry)
 	}
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)

@@ -32,12 +32,20 @@ func (s *sandbox) inventory() inventory {
 	var all inventory
 	for _, c := range s.clusters {
 		shown := shownCluster{Name: c.spec.Name, Pools: []shownPool{}}
-		for _, pool := range c.emulator.Pools(c.spec.Name) {
+		for _, pool := range c.pools() {
 			shown.Pools = append(shown.Pools, showPool(pool))
 		}
 		all.Clusters = append(all.Clusters, shown)
 	}
 	return all
+}
+
+func (c *cluster) pools() []cloud.Pool {
+	pools := c.emulator.Pools(c.spec.Name)
+	if c.karpenter != nil {
+		pools = append(pools, c.karpenter.Pools()...)
+	}
+	return pools
 }
 
 func showPool(pool cloud.Pool) shownPool {

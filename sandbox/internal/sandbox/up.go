@@ -15,6 +15,7 @@ import (
 
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 	"github.com/poolroll/poolroll/sandbox/internal/controlplane"
+	"github.com/poolroll/poolroll/sandbox/internal/karpenter"
 	"github.com/poolroll/poolroll/sandbox/internal/manifest"
 	"github.com/poolroll/poolroll/sandbox/internal/metrics"
 	"github.com/poolroll/poolroll/sandbox/internal/pki"
@@ -37,6 +38,8 @@ type sandbox struct {
 	heartbeat controlplane.Heartbeat
 	clusters  []*cluster
 	emulators []cloud.Emulator
+	// karpenterPath is empty unless a cluster has a NodePool.
+	karpenterPath string
 
 	dir      folder
 	identity pki.Identity
@@ -53,7 +56,10 @@ type cluster struct {
 	emulator cloud.Emulator
 	// metrics is nil unless the file asks for it.
 	metrics *server
-	ready   chan struct{}
+	// karpenter is nil unless the cluster has a NodePool.
+	karpenter *karpenter.Cloud
+	// started is closed when the first machines have their Nodes.
+	started, ready chan struct{}
 }
 
 // Up runs a sandbox until ctx ends, which is no error, or until one of its parts fails.
@@ -97,7 +103,12 @@ func load(options Options) (*sandbox, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: clusters[%d]: manifests: %w", options.File, i, err)
 		}
-		s.clusters = append(s.clusters, &cluster{spec: c, objects: objects, ready: make(chan struct{})})
+		if c.HasKarpenter() {
+			if s.karpenterPath, err = karpenter.FindProgram(); err != nil {
+				return nil, fmt.Errorf("%s: clusters[%d] has a Karpenter pool, but %w", options.File, i, err)
+			}
+		}
+		s.clusters = append(s.clusters, &cluster{spec: c, objects: objects, started: make(chan struct{}), ready: make(chan struct{})})
 	}
 	return s, nil
 }
@@ -137,6 +148,13 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 	if err := s.startClouds(ctx); err != nil {
 		return err
 	}
+	for _, c := range s.clusters {
+		if c.spec.HasKarpenter() {
+			if c.karpenter, err = karpenter.NewCloud(c.machines, c.emulator.Location(c.spec.Name)["region"]); err != nil {
+				return err
+			}
+		}
+	}
 	control.serve(s.controlHandler())
 	return errors.Join(writeFile(s.dir.control(), []byte(control.url)), s.writeAccessFiles())
 }
@@ -145,12 +163,10 @@ func (s *sandbox) run(ctx context.Context, progress io.Writer) error {
 	began := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, c := range s.clusters {
-		group.Go(func() error {
-			if err := c.plane.Run(ctx, c.populate); err != nil {
-				return fmt.Errorf("cluster %s: %w", c.spec.Name, err)
-			}
-			return nil
-		})
+		group.Go(func() error { return c.blame(c.plane.Run(ctx, c.populate)) })
+		if c.karpenter != nil {
+			group.Go(func() error { return c.blame(c.runKarpenter(ctx, s.karpenterPath)) })
+		}
 	}
 	group.Go(func() error {
 		for _, c := range s.clusters {
@@ -173,10 +189,32 @@ func (s *sandbox) run(ctx context.Context, progress io.Writer) error {
 	return group.Wait()
 }
 
+func (c *cluster) blame(err error) error {
+	if err != nil {
+		return fmt.Errorf("cluster %s: %w", c.spec.Name, err)
+	}
+	return nil
+}
+
+func (c *cluster) runKarpenter(ctx context.Context, path string) error {
+	select {
+	case <-c.started:
+		return c.karpenter.Run(ctx, c.plane, path)
+	case <-ctx.Done():
+		return nil
+	}
+}
+
 // populate adds workloads only when all Nodes are there, or the first Node would get every pod.
 func (c *cluster) populate(ctx context.Context) error {
 	if err := c.machines.Start(ctx); err != nil {
 		return err
+	}
+	close(c.started)
+	if c.karpenter != nil {
+		if err := c.karpenter.AwaitClaims(ctx, c.plane); err != nil {
+			return err
+		}
 	}
 	if err := c.plane.AwaitNodes(ctx); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -39,6 +40,11 @@ type Cluster struct {
 	Metrics bool `json:"metrics"`
 }
 
+// HasKarpenter reports whether any pool is a NodePool.
+func (c Cluster) HasKarpenter() bool {
+	return slices.ContainsFunc(c.Pools, func(p Pool) bool { return p.Karpenter })
+}
+
 // Pool is a node pool as it is at start-up.
 type Pool struct {
 	Name string `json:"name"`
@@ -50,6 +56,12 @@ type Pool struct {
 	CPU int `json:"cpu"`
 	// SelfManaged makes an EKS pool a plain Auto Scaling group.
 	SelfManaged bool `json:"selfManaged"`
+	// Karpenter makes an EKS pool a NodePool under the real Karpenter controller.
+	Karpenter bool `json:"karpenter"`
+	// Static gives a NodePool spec.replicas.
+	Static bool `json:"static"`
+	// ExpireAfter is the lifetime of the NodeClaims that a NodePool starts with. Zero is Karpenter's default.
+	ExpireAfter Duration `json:"expireAfter"`
 
 	// Only the block of the cluster's own cloud may be set. Its emulator reads it with Extras.
 	AKS json.RawMessage `json:"aks"`

@@ -76,6 +76,23 @@ func TestParseNamesTheMistake(t *testing.T) {
 	}
 }
 
+func TestParseChecksNodePools(t *testing.T) {
+	for _, c := range []struct{ cloud, pool, want string }{
+		{"eks", "name: p, karpenter: true, static: true, expireAfter: 90s", ""},
+		{"gke", "name: p, karpenter: true", "karpenter: only an eks pool"},
+		{"eks", "name: p, karpenter: true, selfManaged: true", "karpenter: a NodePool is no Auto Scaling group"},
+		{"eks", "name: My_Pool, karpenter: true", `name: a NodePool's name, "My_Pool", must be lower-case`},
+		{"eks", "name: p, static: true", "static: only a NodePool"},
+		{"eks", "name: p, expireAfter: 1h", "expireAfter: only a NodePool"},
+		{"eks", "name: p, karpenter: true, expireAfter: 1500ms", "expireAfter: 1.5s must be whole seconds"},
+	} {
+		_, err := Parse([]byte("clusters: [{name: a, cloud: " + c.cloud + ", pools: [{" + c.pool + "}]}]"))
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s\n got %v\nwant %s", c.pool, err, c.want)
+		}
+	}
+}
+
 func TestExtrasAreStrict(t *testing.T) {
 	var extras struct {
 		Spot bool `json:"spot"`

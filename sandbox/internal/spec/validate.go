@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // A cluster's name goes into file names, URLs and labels.
@@ -65,6 +68,18 @@ func (p Pool) validate(cloud Cloud) error {
 		return fmt.Errorf("cpu: %d must be from 1 to 1024", p.CPU)
 	case p.SelfManaged && cloud != EKS:
 		return errors.New("selfManaged: only an eks pool can be: remove it")
+	case p.Karpenter && cloud != EKS:
+		return errors.New("karpenter: only an eks pool can be a NodePool: remove it")
+	case p.Karpenter && p.SelfManaged:
+		return errors.New("karpenter: a NodePool is no Auto Scaling group: remove it or selfManaged")
+	case p.Karpenter && len(validation.IsDNS1123Subdomain(p.Name)) > 0:
+		return fmt.Errorf("name: a NodePool's name, %q, must be lower-case letters and digits, with - or . between them", p.Name)
+	case p.Static && !p.Karpenter:
+		return errors.New("static: only a NodePool can be: remove it or add karpenter: true")
+	case p.ExpireAfter.Duration != 0 && !p.Karpenter:
+		return errors.New("expireAfter: only a NodePool has it: remove it or add karpenter: true")
+	case p.ExpireAfter.Duration%time.Second != 0:
+		return fmt.Errorf("expireAfter: %s must be whole seconds", p.ExpireAfter)
 	}
 	for other := range p.blocks() {
 		if other != cloud {

@@ -70,6 +70,13 @@ func (e *emulator) addCluster(ctx context.Context, cluster *cloud.Cluster, setti
 		replays: map[string]replay{}, failUpdates: map[string]int{}, rollbacks: map[string]rollbackRule{},
 	}
 	for _, pool := range cluster.Spec.Pools {
+		if pool.Karpenter {
+			// It is no group of ours, so its block can only speak of the cluster.
+			if err := pool.Extras(new(clusterSettings)); err != nil {
+				return err
+			}
+			continue
+		}
 		if err := r.addPool(pool); err != nil {
 			return err
 		}
@@ -135,7 +142,7 @@ func (r *region) arn(service, resource string) string {
 	return "arn:aws:" + service + ":" + r.name + ":" + r.Account + ":" + resource
 }
 
-func (r *region) zoneName(number int) string { return r.name + string(rune('a'+number-1)) }
+func (r *region) zoneName(number int) string { return ZoneName(r.name, number) }
 
 func subnetID(zone int) string { return fmt.Sprintf("subnet-%017d", zone) }
 
