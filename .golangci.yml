@@ -1,4 +1,4 @@
-# Both modules use this file: golangci-lint finds it from sandbox/ too.
+# Every module uses this file: golangci-lint finds it from their folders too.
 version: "2"
 
 run:

@@ -12,7 +12,7 @@ import (
 func (a *Activities) FindLeftovers(ctx context.Context, request PlanRequest) ([]rollout.Leftovers, error) {
 	// The planner leaves out scratch pools, which are deleted and not restored.
 	p, err := a.newPlanner(ctx, request)
-	if err != nil || len(p.cloud.groups) == 0 {
+	if err != nil || len(p.cloud.groups)+len(p.nodePools) == 0 {
 		return nil, err
 	}
 	cluster, err := a.freshSnapshot(ctx, p.Cluster.Location)

@@ -36,7 +36,7 @@ func (a *Activities) ChangeCloud(ctx context.Context, change Change) (ChangeResu
 	if err != nil {
 		return ChangeResult{}, err
 	}
-	cloud, err := a.clouds.Get(ctx, change.Pool.Location)
+	cloud, err := a.providerOf(ctx, change.Pool)
 	if err != nil {
 		return ChangeResult{}, err
 	}

@@ -47,7 +47,7 @@ func (a *Activities) Drain(ctx context.Context, request DrainRequest) (DrainResu
 		return DrainResult{}, err
 	}
 	pass := drainPass{evictor: newEvictor(cluster), pool: request.Pool, drain: request.Drain}
-	pass.look = a.newLastLook(ctx, cluster, request.Pool.Location, request.Drain.Slot.Group, request.Drain.Rules.Waive)
+	pass.look = a.newLastLook(ctx, cluster, request.Pool, request.Drain.Slot.Group, request.Drain.Rules.Waive)
 	pass.recorded = pass.noted()
 	worked := timeWork(ctx)
 	result, err := pass.run(ctx, min(request.Within, passTime))

@@ -97,6 +97,9 @@ func (a *Activities) Inspect(ctx context.Context, request InspectRequest) (Inspe
 	}
 
 	goal := request.Course
+	if err := a.recordRenewal(ctx, request.Pool, pool, goal.Target.Renewal); err != nil {
+		return Inspection{}, err
+	}
 	given := pool.Group(request.Retargeted).Release
 	if goal.Target.Floating && given.Image != "" {
 		goal.Target.Image = given.Image

@@ -20,9 +20,9 @@ type lastLook struct {
 	group func() (nodepool.Group, error)
 }
 
-func (a *Activities) newLastLook(ctx context.Context, cluster *kube.Cluster, at spec.Location, group string, waivers []spec.Waiver) lastLook {
+func (a *Activities) newLastLook(ctx context.Context, cluster *kube.Cluster, ref nodepool.PoolRef, group string, waivers []spec.Waiver) lastLook {
 	return lastLook{cluster: cluster, waivers: waivers, group: sync.OnceValues(func() (nodepool.Group, error) {
-		cloud, err := a.clouds.Get(ctx, at)
+		cloud, err := a.providerOf(ctx, ref)
 		if err != nil {
 			return nodepool.Group{}, err
 		}

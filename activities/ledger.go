@@ -10,6 +10,7 @@ import (
 	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/internal/rules/ledger"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 // editLedger changes a pool's ledger. It starts again if a survey and a change to the cloud have crossed.
@@ -48,6 +49,17 @@ func (a *Activities) observePool(
 		return err
 	})
 	return pool, err
+}
+
+// recordRenewal keeps in a fenced pool's ledger which nodes its run set out to replace.
+func (a *Activities) recordRenewal(ctx context.Context, ref nodepool.PoolRef, pool nodepool.Pool, renewal spec.Renewal) error {
+	if renewal.Reason == "" || !pool.Touched() {
+		return nil
+	}
+	return a.editLedger(ctx, ref, func(kept *ledger.Ledger) error {
+		kept.Renewal = renewal
+		return nil
+	})
 }
 
 // peekAtLedger is for a plan, whose role may not cover Leases.

@@ -14,7 +14,7 @@ import (
 // patchOnOffer warns of a patch that the target passes over, though it seems to ask for the newest.
 func (p *planner) patchOnOffer(ctx context.Context, plan runs.PoolPlan, group string, target spec.Target) ([]runs.Finding, error) {
 	staysOnMinor := target.Version == "" || strings.Count(target.Version, ".") == 1
-	if p.Options.Rollback || target.Image != spec.ImageLatest || !staysOnMinor || plan.To.Version != plan.From.Version {
+	if p.Options.Rollback || len(p.Options.Nodes) > 0 || plan.Karpenter || target.Image != spec.ImageLatest || !staysOnMinor || plan.To.Version != plan.From.Version {
 		return nil, nil
 	}
 	target.Version = spec.VersionLatestPatch

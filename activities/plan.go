@@ -36,6 +36,7 @@ func (a *Activities) PlanCluster(ctx context.Context, request PlanRequest) (runs
 		return runs.Plan{}, err
 	}
 	if len(p.choices()) == 0 {
+		p.plan.LeftOut = p.leftOut(ctx)
 		return p.plan, nil
 	}
 	p.cluster, err = a.readCluster(ctx, p.Cluster.Location)
@@ -50,6 +51,7 @@ func (a *Activities) PlanCluster(ctx context.Context, request PlanRequest) (runs
 			return runs.Plan{}, fmt.Errorf("pool %s: %w", choice, err)
 		}
 	}
+	p.plan.LeftOut = p.leftOut(ctx)
 	return p.plan, nil
 }
 
@@ -70,6 +72,7 @@ func (a *Activities) PlanBlockers(ctx context.Context, request PlanRequest) (run
 	}
 	blockers := plan.Blockers(request.Options)
 	plan.Findings = nil
+	plan.LeftOut = runs.FewLeftOut(plan.LeftOut)
 	kept := map[string]int{}
 	for _, blocker := range blockers {
 		if kept[blocker.Pool] < perPool {

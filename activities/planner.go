@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/internal/rules/ledger"
@@ -18,24 +20,32 @@ import (
 // planner builds one cluster's plan, a pool at a time.
 type planner struct {
 	PlanRequest
+	acts  *Activities
 	cloud cloudView
+	// nodePools has the view of each Karpenter NodePool that the file asks for, by the file's name for it.
+	nodePools map[string]*cloudView
+	// nodePoolNames are all the cluster's, if they were listed, and nodePoolsUnread says why they could not be.
+	nodePoolNames   []string
+	nodePoolsUnread error
 	// cluster is read only if there is a pool to plan.
 	cluster clusterView
 	// ledgers are by pool.
 	ledgers map[string]*ledger.Ledger
+	// planned are the providers' IDs of the Nodes that the plan's pools have, in lower case.
+	planned map[string]bool
 	plan    runs.Plan
 }
 
 // newPlanner reads the cloud, and pins the request's location to the account that answered.
 func (a *Activities) newPlanner(ctx context.Context, request PlanRequest) (*planner, error) {
-	cloud, err := a.readCloud(ctx, request.Cluster.Location)
+	cloud, err := a.readCloud(ctx, nodepool.PoolRef{Location: request.Cluster.Location})
 	if err != nil {
 		return nil, err
 	}
 	request.Cluster.Location = request.Cluster.Pinned(cloud.controlPlane)
-	p := &planner{PlanRequest: request, cloud: cloud}
+	p := &planner{PlanRequest: request, acts: a, cloud: cloud, planned: map[string]bool{}}
 	p.leaveOutScratch()
-	return p, nil
+	return p, p.findNodePools(ctx)
 }
 
 // choices returns the names by which the file asks for pools.
@@ -45,10 +55,13 @@ func (p *planner) choices() []string {
 		names = append(names, choice.Name)
 	}
 	if p.Cluster.Pools == nil {
-		names = nodepool.Names(p.cloud.groups)
+		names = append(nodepool.Names(p.cloud.groups), slices.Sorted(maps.Keys(p.nodePools))...)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return !p.Options.Covers(name, nodepool.ResolveName(p.cloud.groups, name)) })
 }
+
+// viewOf returns the listing that has a pool's groups.
+func (p *planner) viewOf(pool string) *cloudView { return cmp.Or(p.nodePools[pool], &p.cloud) }
 
 // readLedgers gives the listed groups back the records that they have lost.
 func (p *planner) readLedgers(ctx context.Context, cluster *kube.Cluster) error {
@@ -60,18 +73,20 @@ func (p *planner) readLedgers(ctx context.Context, cluster *kube.Cluster) error 
 			return err
 		}
 		p.ledgers[ref.Name] = kept
-		p.cloud.groups = kept.FillAll(ref.Name, p.cloud.groups)
+		view := p.viewOf(ref.Name)
+		view.groups = kept.FillAll(ref.Name, view.groups)
 	}
 	return nil
 }
 
 // readPool reads a pool whole, with what its ledger knows.
 func (p *planner) readPool(ctx context.Context, cluster *kube.Cluster, name string) (nodepool.Pool, error) {
-	pool, err := findPool(ctx, p.cloud.provider, p.cloud.groups, name)
+	view := p.viewOf(name)
+	pool, err := findPool(ctx, view.provider, view.groups, name)
 	if err != nil {
 		return pool, err
 	}
-	return withLedger(ctx, cluster, cmp.Or(p.ledgers[name], &ledger.Ledger{}), name, pool, p.cloud.began), nil
+	return withLedger(ctx, cluster, cmp.Or(p.ledgers[name], &ledger.Ledger{}), name, pool, view.began), nil
 }
 
 // refOf names the pool that a choice leads to.
@@ -81,18 +96,19 @@ func (p *planner) refOf(choice string) nodepool.PoolRef {
 		Name:      nodepool.ResolveName(p.cloud.groups, choice),
 		ClusterID: p.cloud.controlPlane.ID,
 		Location:  p.Cluster.Location,
+		Karpenter: p.nodePools[choice] != nil,
 	}
 }
 
 // add puts a pool and its findings into the plan.
 func (p *planner) add(ctx context.Context, choice string) error {
 	ref := p.refOf(choice)
-	if slices.ContainsFunc(p.plan.Pools, func(other runs.PoolPlan) bool { return other.PoolRef == ref }) {
+	if slices.ContainsFunc(p.plan.Pools, func(other runs.PoolPlan) bool { return other.ID() == ref.ID() }) {
 		p.report(ref, review.UnknownPool(choice, fmt.Errorf("it is a group of pool %q, which the file lists too", ref.Name)))
 		return nil
 	}
-	if _, err := nodepool.Find(p.cloud.groups, ref.Name); err != nil {
-		p.report(ref, review.UnknownPool(choice, err))
+	if _, err := nodepool.Find(p.viewOf(ref.Name).groups, ref.Name); err != nil {
+		p.report(ref, review.UnknownPool(choice, p.withNodePools(err)))
 		return nil
 	}
 	// The reading empties our copy of a ledger that has done its job.
@@ -101,11 +117,19 @@ func (p *planner) add(ctx context.Context, choice string) error {
 	if err != nil {
 		return err
 	}
+	for _, m := range pool.Members(nil) {
+		p.planned[strings.ToLower(m.ProviderID)] = true
+	}
+	named, replaced := p.namedIn(ref, pool)
+	if len(p.Options.Nodes) > 0 && len(named)+len(replaced) == 0 {
+		return nil
+	}
 	plan, findings, err := p.planPool(ctx, ref, pool, choice)
 	if err != nil {
 		return err
 	}
-	if p.Compare && !plan.UpToDate {
+	plan.Named, plan.Replaced = named, replaced
+	if p.Compare && !plan.UpToDate && !staysWithin(pool, plan.To) {
 		plan.Strategies = p.costs(ctx, plan, pool, choice, findings)
 	}
 	if plan.UpToDate {
@@ -125,9 +149,15 @@ func (p *planner) planPool(
 ) (runs.PoolPlan, []runs.Finding, error) {
 	settings := p.File.SettingsFor(p.Cluster, choice)
 	noTarget := runs.PoolPlan{PoolRef: ref, Settings: settings, From: pool.Original.Release, Size: pool.Size()}
+	if ref.Karpenter || len(p.Options.Nodes) > 0 {
+		settings.Strategy = spec.Reimage
+	}
 	unsupported := review.Unsupported(pool, settings.Strategy)
 	if len(unsupported) > 0 {
 		return noTarget, unsupported, nil
+	}
+	if len(p.Options.Nodes) > 0 && pool.Touched() && p.ledgers[ref.Name].Renewal.Reason != spec.RenewNamed {
+		return noTarget, []runs.Finding{review.NamedInUnfinishedRoll(ref.Name)}, nil
 	}
 	release, err := p.resolve(ctx, ref, pool, choice, settings.Strategy)
 	if providers.KindOf(err) == providers.Refused {
@@ -137,9 +167,15 @@ func (p *planner) planPool(
 		return runs.PoolPlan{}, nil, err
 	}
 
-	plan := runs.NewPoolPlan(ref, pool, pool.Members(p.cluster.snapshot.Nodes), settings, release)
+	members := pool.Members(p.cluster.snapshot.Nodes)
+	release.Renewal = p.renewalOf(pool, members, settings)
+	if staysWithin(pool, release) && slices.ContainsFunc(members, func(m nodepool.Member) bool { return nodepool.IsRenewed(m, release.Renewal) }) {
+		// No cloud's own roll replaces a machine that has its release.
+		settings.Strategy = spec.Reimage
+	}
+	plan := runs.NewPoolPlan(ref, pool, members, settings, release)
 	plan.Policy = p.File.PolicyFor(p.Cluster, choice)
-	findings, err := reviewPlan(ctx, p.cloud, p.cluster, plan, pool, p.Options.Rollback)
+	findings, err := reviewPlan(ctx, *p.viewOf(ref.Name), p.cluster, plan, pool, p.Options.Rollback)
 	if err != nil {
 		return runs.PoolPlan{}, nil, err
 	}
@@ -154,18 +190,25 @@ func (p *planner) planPool(
 func (p *planner) resolve(
 	ctx context.Context, ref nodepool.PoolRef, pool nodepool.Pool, choice string, strategy spec.Strategy,
 ) (spec.Release, error) {
-	if !p.Options.Rollback {
-		return p.cloud.provider.Resolve(ctx, pool.Original.Name, p.File.TargetFor(p.Cluster, choice), strategy)
+	provider, target := p.viewOf(ref.Name).provider, p.File.TargetFor(p.Cluster, choice)
+	switch {
+	case p.Options.Rollback:
+	case len(p.Options.Nodes) > 0 || target == spec.Target{}:
+		own := pool.Original.Release
+		own.Unseen = false
+		return own, nil
+	default:
+		return provider.Resolve(ctx, pool.Original.Name, target, strategy)
 	}
 	for _, origin := range p.Options.Earlier {
 		switch {
 		case origin.ID != ref.ID():
-		case origin.To.Admits(origin.From):
+		case origin.To.Admits(origin.From) && !ref.Karpenter:
 			return spec.Release{}, providers.Errorf(providers.Refused,
 				"the release that it had before %s is not known, since the run that is on record found it there already; "+
 					"name the earlier one as the target of an upgrade", origin.To)
 		default:
-			return p.cloud.provider.ResolveRollback(ctx, pool.Original.Name, origin.From, strategy)
+			return provider.ResolveRollback(ctx, pool.Original.Name, origin.From, strategy)
 		}
 	}
 	return spec.Release{}, providers.Errorf(providers.Refused,

@@ -36,6 +36,7 @@ func (p *planner) tryStrategy(
 	if err != nil {
 		return chosen, nil, err
 	}
+	release.Renewal = chosen.To.Renewal
 	plan := runs.NewPoolPlan(chosen.PoolRef, pool, pool.Members(p.cluster.snapshot.Nodes), settings, release)
 	findings, err := p.cloud.provider.Review(ctx, pool.Original.Name, release, settings)
 	own := review.OfStrategy(review.Review{Plan: plan, Pool: pool, Cluster: p.cluster.snapshot, Extras: p.cluster.extras})

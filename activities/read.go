@@ -11,6 +11,7 @@ import (
 	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/internal/calls"
 	"github.com/poolroll/poolroll/internal/lists"
+	"github.com/poolroll/poolroll/internal/poolkind"
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/ledger"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
@@ -27,9 +28,19 @@ type cloudView struct {
 	began        time.Time
 }
 
-func (a *Activities) readCloud(ctx context.Context, location spec.Location) (cloudView, error) {
+// providerOf returns the provider of a pool: its cluster's cloud, or Karpenter in that cluster.
+func (a *Activities) providerOf(ctx context.Context, ref nodepool.PoolRef) (providers.Provider, error) {
+	cloud, err := a.clouds.Get(ctx, ref.Location)
+	if err != nil || !ref.Karpenter {
+		return cloud, err
+	}
+	return poolkind.NodePoolsIn(cloud, ref.Name)
+}
+
+// readCloud lists the groups of a pool's provider. A ref with only a location stands for the cloud's.
+func (a *Activities) readCloud(ctx context.Context, ref nodepool.PoolRef) (cloudView, error) {
 	began := time.Now()
-	provider, err := a.clouds.Get(ctx, location)
+	provider, err := a.providerOf(ctx, ref)
 	if err != nil {
 		return cloudView{}, err
 	}
@@ -100,7 +111,7 @@ func (a *Activities) readPoolNamed(ctx context.Context, ref nodepool.PoolRef) (n
 
 // readPoolAndOthers also returns the cluster's other groups, as the cloud lists them.
 func (a *Activities) readPoolAndOthers(ctx context.Context, ref nodepool.PoolRef) (pool nodepool.Pool, others []nodepool.Group, err error) {
-	cloud, err := a.clouds.Get(ctx, ref.Location)
+	cloud, err := a.providerOf(ctx, ref)
 	if err != nil {
 		return pool, nil, err
 	}

@@ -19,7 +19,7 @@ func (a *Activities) remove(ctx context.Context, cloud providers.Provider, chang
 	if err != nil {
 		return providers.NoOperation, err
 	}
-	look := a.newLastLook(ctx, cluster, change.Pool.Location, change.Group, change.Waive)
+	look := a.newLastLook(ctx, cluster, change.Pool, change.Group, change.Waive)
 	mayGo := make([]bool, len(change.Remove))
 	var looks errgroup.Group
 	looks.SetLimit(parallelPatches)

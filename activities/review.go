@@ -16,8 +16,9 @@ import (
 func reviewPlan(
 	ctx context.Context, cloud cloudView, cluster clusterView, plan runs.PoolPlan, pool nodepool.Pool, rollback bool,
 ) ([]runs.Finding, error) {
+	drifted := review.Drifted(plan, pool, pool.Members(cluster.snapshot.Nodes))
 	if plan.UpToDate {
-		return runs.ApplyWaivers(review.LeftHurt(plan.PoolRef, cluster.snapshot, time.Now()), plan.Policy.Waive), nil
+		return runs.ApplyWaivers(append(review.LeftHurt(plan.PoolRef, cluster.snapshot, time.Now()), drifted...), plan.Policy.Waive), nil
 	}
 	findings, err := cloud.provider.Review(ctx, pool.Original.Name, plan.To, plan.Settings)
 	if err != nil {
@@ -29,7 +30,7 @@ func reviewPlan(
 	}
 	_, subject.MayGrow = scalerOf(ctx, cluster.connection, pool, plan.Size)
 	subject.OthersMayGrow = anyMayGrow(ctx, cluster.connection, groupsBesides(cloud.groups, plan.Name))
-	return runs.ApplyWaivers(slices.Concat(review.WithDowngrade(subject, findings), subject.Findings()), plan.Policy.Waive), nil
+	return runs.ApplyWaivers(slices.Concat(review.WithDowngrade(subject, findings), subject.Findings(), drifted), plan.Policy.Waive), nil
 }
 
 // ReplanRequest asks whether a pool can still be rolled to the target that was planned.
@@ -45,7 +46,7 @@ type ReplanRequest struct {
 // Replan describes a pool's blockers as things stand now, or returns "" if it has none.
 func (a *Activities) Replan(ctx context.Context, request ReplanRequest) (string, error) {
 	ctx = calls.Look(ctx, nil)
-	cloud, err := a.readCloud(ctx, request.Pool.Location)
+	cloud, err := a.readCloud(ctx, request.Pool)
 	if err != nil {
 		return "", err
 	}

@@ -13,6 +13,9 @@ import (
 // scalerOf returns a pool's autoscaler, and whether that would add to so many machines.
 func scalerOf(ctx context.Context, cluster *kube.Cluster, pool nodepool.Pool, size int) (scaler rollout.Scaler, mayGrow bool) {
 	scaler.Now = time.Now()
+	if succession := pool.Original.Succession; succession != nil {
+		return scaler, succession.Grows
+	}
 	if !rollout.BelowMaximum(pool, size) {
 		return scaler, false
 	}

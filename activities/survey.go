@@ -54,7 +54,7 @@ func (a *Activities) SurveyRetreat(ctx context.Context, ref nodepool.PoolRef, cu
 func (a *Activities) readRollout(
 	ctx context.Context, ref nodepool.PoolRef, current rollout.Rollout,
 ) (nodepool.Pool, *clusterstate.Snapshot, error) {
-	cloud, err := a.clouds.Get(ctx, ref.Location)
+	cloud, err := a.providerOf(ctx, ref)
 	if err != nil {
 		return nodepool.Pool{}, nil, err
 	}

@@ -122,4 +122,6 @@ type ResizeRequest struct {
 	// PerZone splits Total among the group's zones, if it has any. A cloud that
 	// chooses zones itself ignores it.
 	PerZone map[string]int `json:"perZone,omitempty"`
+	// Succeed is as in nodepool.Sizing.
+	Succeed []string `json:"succeed,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/poolroll/poolroll/internal/poolkind/builtin"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/karpenter"
 	"github.com/poolroll/poolroll/workers/internal/kubecontext"
 )
 
@@ -21,5 +22,5 @@ func OpenProvider(ctx context.Context, location spec.Location) (providers.Provid
 	if location.Context != "" {
 		core = kubecontext.Wrap(core, location.Context)
 	}
-	return poolkind.Complete(core), nil
+	return poolkind.Complete(karpenter.Beside(core)), nil
 }

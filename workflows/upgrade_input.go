@@ -66,6 +66,9 @@ func refuseUnclearScope(data []byte, options runs.Options) error {
 	if err := refuseEmpty("clusters", options.Clusters); err != nil {
 		return err
 	}
+	if err := refuseEmpty("nodes", options.Nodes); err != nil {
+		return err
+	}
 	return refuseEmpty("pools", options.Pools)
 }
 

@@ -42,7 +42,11 @@ func (u *upgrade) plan(ctx workflow.Context) error {
 	if err := u.checkStarter(); err != nil {
 		return err
 	}
+	if err := runs.CheckNodeOptions(u.Options); err != nil {
+		return fmt.Errorf("options.nodes: %w", err)
+	}
 	u.showWaiting(ctx, "the plan")
+	unread := runs.ClustersLeftOut(u.Upgrade, u.Options)
 	u.Upgrade = u.Options.Scope(u.Upgrade)
 	u.staging = spec.StagingOf(u.Upgrade)
 
@@ -54,11 +58,12 @@ func (u *upgrade) plan(ctx workflow.Context) error {
 	for i, plan := range plans {
 		plan.Findings = append(plan.Findings, triggers[u.Clusters[i].Name]...)
 		blockers = append(blockers, plan.Findings...)
-		together.Add(runs.Plan{Pools: plan.Pools})
+		together.Add(runs.Plan{Pools: plan.Pools, LeftOut: plan.LeftOut})
 		for _, pool := range plan.Pools {
 			u.addPool(u.Clusters[i], pool, plan.Findings)
 		}
 	}
+	u.status.LeftOut = runs.FewLeftOut(append(together.LeftOut, unread...))
 	if pools := len(u.plans); pools > poolLimit {
 		u.status.Pools = []runs.PoolStatus{}
 		return fmt.Errorf("it has %d pools, and one run takes at most %d; %s", pools, poolLimit, howToShrink)
@@ -178,6 +183,10 @@ func (u *upgrade) checkScope() error {
 		if !slices.ContainsFunc(u.Clusters, func(c spec.Cluster) bool { return c.Name == name }) {
 			return fmt.Errorf("options.clusters: the file has no cluster %q; correct or remove the name", name)
 		}
+	}
+	if len(u.Options.Nodes) > 0 {
+		// Only the pools of those nodes are planned.
+		return runs.CheckNamedNodes(u.plans, u.Options)
 	}
 	for _, name := range u.Options.Pools {
 		if !slices.ContainsFunc(u.plans, func(p runs.PoolPlan) bool { return p.Name == name }) {

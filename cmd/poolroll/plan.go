@@ -28,7 +28,7 @@ func newPlanCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan -f FILE",
 		Short: "Show what an upgrade would do and what stands in its way, and change nothing",
-		Args:  noBareFile,
+		Args:  nodesOrNothing(&options),
 		RunE: action(func(command *cobra.Command, _ []string) error {
 			file, err := source.loadToRun(command, options)
 			if err != nil {
@@ -48,6 +48,7 @@ func newPlanCommand() *cobra.Command {
 	source.addTo(command)
 	format.offer(command, "text", formatJSON, formatMarkdown)
 	addScopeFlags(command, &options)
+	addNodeFlags(command, &options)
 	command.Flags().BoolVar(&all, "all", false, "print every finding in full, where many of one code are otherwise grouped")
 	return command
 }
@@ -84,6 +85,9 @@ func makePlan(ctx context.Context, input workflows.UpgradeInput, purpose planPur
 	if err := checkClusterNames(input.Upgrade, input.Options); err != nil {
 		return runs.Plan{}, err
 	}
+	if err := runs.CheckNodeOptions(input.Options); err != nil {
+		return runs.Plan{}, badInput(fmt.Errorf("--node: %w", err))
+	}
 	file := input.Options.Scope(input.Upgrade)
 	staging := spec.StagingOf(file)
 	file.Clusters = slices.SortedStableFunc(slices.Values(file.Clusters), func(a, b spec.Cluster) int {
@@ -111,6 +115,7 @@ func makePlan(ctx context.Context, input workflows.UpgradeInput, purpose planPur
 	}
 	plan := runs.Plan{Name: file.Name, Rollback: input.Options.Rollback, Pools: []runs.PoolPlan{}, Findings: []runs.Finding{}}
 	plan.Add(runs.Join(plans))
+	plan.LeftOut = append(plan.LeftOut, runs.ClustersLeftOut(input.Upgrade, input.Options)...)
 	if err := input.CheckRoom(plan.Pools); err != nil {
 		return runs.Plan{}, badInput(err)
 	}
@@ -143,8 +148,14 @@ func checkPoolNames(plan runs.Plan, options runs.Options) error {
 		case spec.CodeUnknownPool:
 			return badInput(fmt.Errorf("cluster %s: pool %s: %s; %s", finding.Cluster, finding.Object.Name, finding.Message, finding.Fix))
 		case spec.CodeUnreachable:
-			options.Pools = nil
+			options.Pools, options.Nodes = nil, nil
 		}
+	}
+	if len(options.Nodes) > 0 {
+		if err := runs.CheckNamedNodes(plan.Pools, options); err != nil {
+			return badInput(fmt.Errorf("--node: %w", err))
+		}
+		return nil
 	}
 	for _, name := range options.Pools {
 		if !slices.ContainsFunc(plan.Pools, func(pool runs.PoolPlan) bool { return pool.Name == name }) {
@@ -158,6 +169,25 @@ func addScopeFlags(command *cobra.Command, options *runs.Options) {
 	command.Flags().StringSliceVar(&options.Clusters, "cluster", nil, "only the clusters of these `names` in the file")
 	command.Flags().StringSliceVar(&options.Pools, "pool", nil, "only the pools of these `names`")
 	refuseEmpty(command, "cluster", "pool")
+}
+
+// addNodeFlags comes after addScopeFlags.
+func addNodeFlags(command *cobra.Command, options *runs.Options) {
+	command.Flags().StringSliceVar(&options.Nodes, "node", nil, "replace the nodes of these `names`, outdated or not, and no others")
+	command.Flags().BoolVar(&options.AllNodes, "all-nodes", false, "replace every node, outdated or not")
+	command.MarkFlagsMutuallyExclusive("node", "all-nodes")
+	refuseEmpty(command, "cluster", "pool", "node")
+}
+
+// nodesOrNothing takes arguments only as more names after --node, as a shell's expansion gives them.
+func nodesOrNothing(options *runs.Options) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(options.Nodes) == 0 {
+			return noBareFile(command, args)
+		}
+		options.Nodes = append(options.Nodes, args...)
+		return nil
+	}
 }
 
 // refuseEmpty keeps an unset shell variable from widening a command to the whole fleet.

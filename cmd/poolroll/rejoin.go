@@ -23,6 +23,11 @@ func (f *runFlags) rejoin(command *cobra.Command, s session, running control.Run
 		return err
 	}
 	name, title := running.Name, runs.Title(running.Name, running.Rollback)
+	anyScope := started.Options
+	anyScope.Clusters, anyScope.Pools = nil, nil
+	if !anyScope.Includes(f.options) {
+		return badInput(fmt.Errorf("%s is running for other nodes; give the same --node or --all-nodes as it has, if any, to rejoin it, or wait until it has ended", title))
+	}
 	if !started.Options.Includes(f.options) {
 		return badInput(fmt.Errorf("%s is running for %s only; give the same --cluster and --pool to rejoin it, or wait until it has ended",
 			title, text.JoinNames(slices.Concat(started.Options.Clusters, started.Options.Pools))))

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -94,6 +96,11 @@ func (f *runFlags) start(command *cobra.Command, s session, input workflows.Upgr
 	detail := view.Brief
 	if input.Options.Rollback {
 		detail = view.Complete
+	}
+	if since := input.Options.Unfinished.Since; slices.ContainsFunc(plan.Pools, func(pool runs.PoolPlan) bool {
+		return !since.IsZero() && pool.To.Renewal.Since.Equal(since)
+	}) {
+		fmt.Fprintf(f.format.words(command), "Carrying on from the last run: nodes made since %s are not replaced again.\n", since.Local().Format(time.DateTime))
 	}
 	view.Plan(f.format.words(command), plan, detail)
 	jsonLine(command, f.format, planLine{plan})

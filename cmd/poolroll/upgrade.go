@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poolroll/poolroll/internal/control"
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/workflows"
 )
 
@@ -15,7 +16,7 @@ func newUpgradeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "upgrade -f FILE",
 		Short: "Start the upgrade that a file names, or rejoin it, and follow it",
-		Args:  noBareFile,
+		Args:  nodesOrNothing(&run.options),
 		RunE: action(func(command *cobra.Command, _ []string) error {
 			file, err := source.loadToRun(command, run.options)
 			if err != nil {
@@ -27,6 +28,7 @@ func newUpgradeCommand() *cobra.Command {
 					switch {
 					case last.ID == "" || last.Phase.Ended():
 						input.Options.Earlier = last.Origins()
+						input.Options.Unfinished = runs.UnfinishedRenewal(last.Status, run.options.AllNodes, run.options.Nodes)
 						input.Options.Source = source.read
 						return run.start(command, s, input)
 					case last.Rollback:
@@ -39,5 +41,6 @@ func newUpgradeCommand() *cobra.Command {
 	}
 	source.addTo(command)
 	run.addTo(command)
+	addNodeFlags(command, &run.options)
 	return command
 }

@@ -32,6 +32,11 @@ func Plan(out io.Writer, plan runs.Plan, detail Detail) {
 		line(out, "")
 	}
 	poolTable(out, plan)
+	if detail == Complete {
+		leftOut(out, plan.LeftOut)
+	} else {
+		leftOut(out, runs.FewLeftOut(plan.LeftOut))
+	}
 	costTable(out, plan)
 	others := slices.DeleteFunc(slices.Clone(plan.Findings), isDowngrade)
 	waived, warnings, blockers := labelled(others, "waived"), labelled(others, string(runs.Warning)), labelled(others, string(runs.Blocker))
@@ -73,6 +78,9 @@ func conclusion(plan runs.Plan) string {
 		summary = fmt.Sprintf("%s to roll in about %s", text.Plural(toRoll, "pool"), planned(plan.Estimate))
 	case blockers > 0:
 		summary = "No pool can be rolled"
+	}
+	if toRoll+blockers == 0 && len(plan.LeftOut) > 0 {
+		summary += " in the pools that this covers"
 	}
 	return fmt.Sprintf("%s; %s, %s.", summary, text.Plural(blockers, "blocker"), text.Plural(warnings, "warning"))
 }

@@ -22,6 +22,7 @@ func PlanMarkdown(out io.Writer, plan runs.Plan) {
 	markdownFindings(&whole, "Blockers", labelled(others, string(runs.Blocker)))
 	rows := planRows(plan)
 	markdownTable(&whole, "Pools", rows[0], rows[1:])
+	markdownList(&whole, "Left out", leftOutLines(plan.LeftOut))
 	markdownFindings(&whole, "Warnings", labelled(others, string(runs.Warning)))
 	markdownFindings(&whole, "Waived", labelled(others, "waived"))
 

@@ -60,7 +60,11 @@ func recordOf(report runs.Report) []section {
 	for _, node := range report.OldNodes {
 		nodes.Rows = append(nodes.Rows, []string{node.Cluster + "/" + node.Pool, node.Node, fates[node.Fate]})
 	}
-	return []section{earlier, checks, nodes}
+	left := section{Title: "Left out of the run", Headings: []string{"What, and why"}}
+	for _, words := range leftOutLines(report.LeftOut) {
+		left.Rows = append(left.Rows, []string{words})
+	}
+	return []section{left, earlier, checks, nodes}
 }
 
 var fates = map[runs.Fate]string{

@@ -94,6 +94,7 @@ func Result(out io.Writer, status runs.Status) {
 	if len(status.Pools) > 0 {
 		table(out, rows)
 	}
+	leftOut(out, status.LeftOut)
 	terraform(out, status)
 	orders(out, status)
 	for _, pool := range status.Pools {

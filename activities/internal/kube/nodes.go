@@ -23,9 +23,9 @@ import (
 )
 
 // Nodes lists the Nodes from the API server itself, in pages.
-func (c *Cluster) Nodes(ctx context.Context) ([]*corev1.Node, error) {
+func (a API) Nodes(ctx context.Context) ([]*corev1.Node, error) {
 	var nodes []*corev1.Node
-	if err := each(ctx, c.client.CoreV1().Nodes().List, func(node *corev1.Node) { nodes = append(nodes, node) }); err != nil {
+	if err := each(ctx, a.client.CoreV1().Nodes().List, func(node *corev1.Node) { nodes = append(nodes, node) }); err != nil {
 		return nil, fmt.Errorf("list nodes: %w", err)
 	}
 	return nodes, nil

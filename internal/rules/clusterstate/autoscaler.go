@@ -13,6 +13,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/poolroll/poolroll/internal/lists"
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
 )
 
 const (
@@ -64,7 +65,7 @@ func RunsAutoscaler(pod *corev1.Pod) bool {
 }
 
 // ByKarpenter reports whether a node is of a pool to which Karpenter adds machines.
-func ByKarpenter(node *corev1.Node) bool { return node.Labels["karpenter.sh/nodepool"] != "" }
+func ByKarpenter(node *corev1.Node) bool { return node.Labels[nodepool.NodePoolLabel] != "" }
 
 // AutoscalerInstall is what a cluster's pods say of an autoscaler that runs among them.
 type AutoscalerInstall struct {

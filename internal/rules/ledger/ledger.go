@@ -21,6 +21,8 @@ type Ledger struct {
 	Relimited bool `json:"relimited,omitempty"`
 	// Lowered is set once somebody else has lowered the size.
 	Lowered bool `json:"lowered,omitempty"`
+	// Renewal is that of the latest run, so that one which has lost Temporal's data replaces no node twice.
+	Renewal spec.Renewal `json:"renewal,omitzero"`
 	// Releasing is set while poolroll takes its own tags off, so that their absence is no loss.
 	Releasing bool `json:"releasing,omitempty"`
 }
@@ -84,7 +86,7 @@ func (l *Ledger) RecordOf(group string) string {
 // Fill returns a group of the named pool, with what the ledger knows of it if it has lost its record, or a part of that.
 func (l *Ledger) Fill(pool string, group nodepool.Group) nodepool.Group {
 	entry := l.Groups[group.Name]
-	if entry == nil || !group.DamagedRecord && (l.Releasing || !entry.isMissingFrom(group)) {
+	if entry == nil || group.Succession != nil || !group.DamagedRecord && (l.Releasing || !entry.isMissingFrom(group)) {
 		return group
 	}
 	if group.DamagedRecord {

@@ -114,6 +114,9 @@ func (l *Ledger) EndFence(group nodepool.Group) {
 // observeSize sets Resized if somebody else has had a word on the pool's size.
 func (l *Ledger) observeSize(pool nodepool.Pool, at Circumstances) {
 	pool.Resized = l.Resized
+	if pool.Original.Succession != nil {
+		return
+	}
 	if state := pool.Original.Fence.State; state != nodepool.Fenced && state != nodepool.Parked {
 		return
 	}
@@ -148,6 +151,9 @@ func (l *Ledger) observeSize(pool nodepool.Pool, at Circumstances) {
 
 // Deviates reports whether a group is known to aim for a number that poolroll has not given it.
 func (l *Ledger) Deviates(group nodepool.Group, now time.Time) bool {
+	if group.Succession != nil {
+		return false
+	}
 	aim := l.aimOf(group.Name)
 	trails := now.Sub(aim.Written) < readLag && aim.Recent.has(group.Desired)
 	return aim.Known && !aim.has(group.Desired) && !trails && (group.Desired > aim.Most || !group.LosesMachines)

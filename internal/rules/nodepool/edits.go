@@ -47,7 +47,8 @@ func (g Group) ChangedSince(before map[string]string) []string {
 func (p Pool) Edits(known GroupSettings) []string {
 	var edits []string
 	for _, group := range p.Groups() {
-		if group.Fence.State != Fenced || group.RecordLost {
+		// A NodePool's record is on its nodes, and rightly goes with the last of them.
+		if group.Succession == nil && (group.Fence.State != Fenced || group.RecordLost) {
 			edits = append(edits, "poolroll's tags were taken off "+group.Name)
 		}
 		before := known[group.Name]

@@ -112,11 +112,18 @@ func (g Goal) staysAhead(spare, original Group) bool {
 // settledIn reports whether the whole pool is in this group, at its size, with
 // every machine's Node at the target.
 func (g Goal) settledIn(group Group, pool Pool, members []Member) bool {
-	unsettled := func(m Member) bool {
-		return m.Group != group.Name || m.Leaving || m.Node == nil || !g.Target.Admits(m.Runs)
+	if group.Succession != nil {
+		// Other machines come and go there at any time.
+		return !slices.ContainsFunc(members, func(m Member) bool { return IsOutdated(m, g.Target) })
 	}
+	unsettled := func(m Member) bool { return m.Group != group.Name || m.Leaving || m.Node == nil || g.fallsShort(m) }
 	sized := len(members) == pool.Size() || len(members) > pool.Size() && !pool.Lowered
 	return sized && len(members) == pool.Desired() && !slices.ContainsFunc(members, unsettled)
+}
+
+// fallsShort is IsOutdated for a member with a Node, where what is not known counts against it.
+func (g Goal) fallsShort(m Member) bool {
+	return IsOutdated(m, g.Target) || g.Target.Renewal.Reason != spec.RenewNamed && !g.Target.Admits(m.Runs)
 }
 
 // Unsettled says which machines keep a pool from being finished.
@@ -128,7 +135,9 @@ func (g Goal) Unsettled(members []Member) []string {
 			lines = append(lines, m.Name()+" is being deleted")
 		case m.Node == nil:
 			lines = append(lines, m.Name()+" has not joined the cluster")
-		case !g.Target.Admits(m.Runs):
+		case IsRenewed(m, g.Target.Renewal):
+			lines = append(lines, m.Name()+" has yet to be replaced")
+		case g.fallsShort(m):
 			lines = append(lines, m.Name()+" runs "+m.Runs.String())
 		}
 	}

@@ -3,6 +3,7 @@ package nodepool
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
@@ -30,6 +31,8 @@ type Group struct {
 	// Holder and BlueGreen are set while a roll under direct has made the group a holder, or has it in a blue-green upgrade.
 	Holder    *Holder    `json:"holder,omitempty"`
 	BlueGreen *BlueGreen `json:"blueGreen,omitempty"`
+	// Succession is set on a Karpenter NodePool.
+	Succession *Succession `json:"succession,omitempty"`
 	// Unsupported says why poolroll cannot roll this group safely, if it cannot.
 	Unsupported string `json:"unsupported,omitempty"`
 	// DamagedRecord is set if poolroll's record on the group cannot be read. Unsupported then says why.
@@ -112,6 +115,15 @@ type Machine struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// Blue is set, in a group with a BlueGreen, on the machines that the cloud deletes when that is completed.
 	Blue bool `json:"blue,omitempty"`
+	// Drift says how it differs from what its group would launch now, apart from the release, if it is known to.
+	Drift string `json:"drift,omitempty"`
+
+	// The rest is set only in a group with a Succession.
+
+	// Succeeds is the ID of the old machine that it was launched for.
+	Succeeds string `json:"succeeds,omitempty"`
+	// Expires is when the group's controller removes it, whatever holds the group.
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // LaunchFailure is a launch that the cloud accepted and then could not make.
@@ -161,4 +173,6 @@ type Sizing struct {
 	Group   string         `json:"group"`
 	Total   int            `json:"total"`
 	PerZone map[string]int `json:"perZone,omitempty"`
+	// Succeed are, in a group with a Succession, the old machines that the new ones are for.
+	Succeed []string `json:"succeed,omitempty"`
 }

@@ -19,6 +19,8 @@ type PoolRef struct {
 	Name      string        `json:"pool"`
 	ClusterID string        `json:"clusterID"`
 	Location  spec.Location `json:"location"`
+	// Karpenter is set if the pool is one of its NodePools, and no group of the cloud's.
+	Karpenter bool `json:"karpenter,omitempty"`
 }
 
 // Pool is a pool's groups as the cloud has them now.
@@ -115,6 +117,9 @@ func (p Pool) Group(name string) Group {
 // Size is the pool's true size: the recorded one while a roll is under way or
 // parked, since the groups then hold surge machines too.
 func (p Pool) Size() int {
+	if p.Original.Succession != nil {
+		return successionSize(p.Original)
+	}
 	if p.Resized != nil {
 		return p.Resized.Size
 	}
@@ -177,14 +182,6 @@ func (p Pool) Members(nodes []*corev1.Node) []Member {
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Name(), b.Name()) })
 	return members
-}
-
-// IsOutdated reports whether the member is known to run something other than release.
-func IsOutdated(m Member, release spec.Release) bool {
-	if m.Node == nil || m.Runs.Version == "" {
-		return m.Runs.Image != "" && !spec.Release{Image: release.Image}.Admits(m.Runs)
-	}
-	return !release.Admits(m.Runs)
 }
 
 // NodesByProviderID indexes Nodes by their provider ID in lower case.

@@ -5,7 +5,12 @@ package nodepool
 import "cmp"
 
 // ID is the same for every file that means this pool.
-func (r PoolRef) ID() string { return r.ClusterID + "/" + r.Name }
+func (r PoolRef) ID() string {
+	if r.Karpenter {
+		return r.ClusterID + "/" + KarpenterPrefix + WithoutPrefix(r.Name)
+	}
+	return r.ClusterID + "/" + r.Name
+}
 
 func (r PoolRef) String() string { return r.Cluster + "/" + r.Name }
 

@@ -80,6 +80,8 @@ func (r Review) Findings() []runs.Finding {
 	v.reviewPool()
 	v.reviewDirect()
 	v.reviewNodes()
+	v.reviewRenewal()
+	v.reviewSuccession()
 	v.reviewDaemons()
 	v.reviewBudgets()
 	v.reviewData()
@@ -185,7 +187,8 @@ func (r *reviewer) reviewNodes() {
 				"somebody has cordoned it; poolroll leaves that cordon alone, but replaces the node if it is outdated",
 				"if it must be kept, upgrade the pool later")
 		}
-		if m.Node != nil && nodepool.IsOutdated(m, r.Plan.To) && r.Plan.To.Admits(r.Pool.Group(m.Group).Release) {
+		given := r.Pool.Group(m.Group).Release
+		if m.Node != nil && nodepool.IsOutdated(m, r.Plan.To) && nodepool.RunsAnother(m, r.Plan.To) && r.Plan.To.Admits(given) && !given.Unseen {
 			behind = append(behind, m.Name())
 		}
 	}

@@ -29,6 +29,8 @@ type queue struct {
 	room *clusterstate.Room
 	// owed are the zones whose pods may wait for a machine all the same, while other replicas serve.
 	owed map[string]bool
+	// first, if it is set, picks the nodes that go before all others.
+	first func(nodepool.Member) bool
 	// passedOver says why nodes were passed over.
 	passedOver []string
 }
@@ -68,7 +70,7 @@ func (r Rollout) newQueue(pool nodepool.Pool, machines classified, cluster *clus
 		canary:  r.Canary,
 	}
 	forecast := newForecast(cluster)
-	if to := pool.Group(r.To); !to.InPlace || r.fillsAnotherGroup(machines) {
+	if to := pool.Group(r.To); !r.withinGroup(to) || r.fillsAnotherGroup(machines) {
 		for zone, share := range r.Spread {
 			q.surplus[zone] -= share
 		}
@@ -129,6 +131,7 @@ func (r Rollout) spendsBudget(cluster *clusterstate.Snapshot, pod *corev1.Pod) b
 // rank is what decides a candidate's place, in order.
 type rank struct {
 	*candidate
+	first     bool
 	full      bool
 	surplus   int
 	risk      float64
@@ -139,6 +142,7 @@ type rank struct {
 func (q *queue) rank(c *candidate) rank {
 	r := rank{
 		candidate: c,
+		first:     q.first != nil && q.first(c.Member),
 		full:      q.full[c.Zone],
 		surplus:   q.surplus[c.Zone],
 		drainTime: max(c.stopping, drainTime(c.moves, q.load)),
@@ -156,6 +160,7 @@ func (q *queue) rank(c *candidate) rank {
 // that drains soonest, behind the pods that queue for its budgets already.
 func (a rank) compare(b rank) int {
 	return cmp.Or(
+		lists.FalseFirst(b.first, a.first),
 		lists.FalseFirst(a.serves, b.serves),
 		cmp.Compare(a.reluctance, b.reluctance),
 		lists.FalseFirst(b.spoils, a.spoils),
@@ -184,12 +189,17 @@ func (q *queue) pop() *candidate {
 			q.passedOver = append(q.passedOver, "zone "+best.Zone+" has no room for "+clusterstate.PodNames(left)+" of node "+best.Name())
 			continue
 		}
-		q.addLoad(best.candidate)
-		q.surplus[best.Zone]--
-		q.old[best.Zone]--
+		q.count(best.candidate)
 		return best.candidate
 	}
 	return nil
+}
+
+// count has the later nodes' places allow for one that goes.
+func (q *queue) count(c *candidate) {
+	q.addLoad(c)
+	q.surplus[c.Zone]--
+	q.old[c.Zone]--
 }
 
 // take starts up to so many nodes, of which so many may be serving.

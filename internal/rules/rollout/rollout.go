@@ -107,6 +107,7 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 		return r.blueGreenActions(pool, cluster)
 	}
 	machines := r.classifyMachines(pool, cluster)
+	r = r.atPresentSize(pool.Original, machines)
 	r.evenOut(pool.Group(r.To), &machines, cluster)
 	r.trim(pool, &machines)
 	actions := r.progress(pool, machines)
@@ -118,7 +119,13 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 	}
 
 	// Ask for machines, and grow only once all that were asked for have come.
-	actions.Resize = r.sizing(pool, machines, false)
+	bySuccession := pool.Original.Succession != nil
+	var barred string
+	if bySuccession {
+		actions.Resize, barred = r.successionSizing(pool, machines, cluster)
+	} else {
+		actions.Resize = r.sizing(pool, machines, false)
+	}
 	allCame := actions.Resize == nil && len(actions.Lags) == 0
 	growsSoon := false
 	if allCame {
@@ -133,7 +140,7 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 	if actions.Surged {
 		actions.Start, actions.Next, passedOver = r.pickNodes(pool, machines, cluster)
 	}
-	if len(actions.Start) > 0 && actions.Resize != nil {
+	if len(actions.Start) > 0 && actions.Resize != nil && !bySuccession {
 		// A launch may land in a better zone once the nodes that start now have gone.
 		actions.Resize = r.sizing(pool, machines, true)
 	}
@@ -148,6 +155,8 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 		actions.Done = true
 	case len(passedOver) > 0 && r.mayOvershoot(pool.Group(r.To), machines):
 		actions.Resize = r.resizeBy(pool.Group(r.To), machines, 1)
+	case bySuccession && len(passedOver) == 0:
+		actions.Lags = append(actions.Lags, successionStall(machines, barred))
 	default:
 		actions.Lags = append(actions.Lags, r.stall(machines, passedOver))
 	}
@@ -172,14 +181,21 @@ func (r Rollout) progress(pool nodepool.Pool, machines classified) Actions {
 		Edits:         r.edits(pool),
 	}
 	if len(machines.wrongRelease) > 0 {
-		m := machines.wrongRelease[0]
-		actions.Fault = fmt.Sprintf("new node %s runs %s, not %s; check the image that group %s launches", m.Name(), m.Runs, r.Release, r.To)
+		actions.Fault = r.describeWrong(machines.wrongRelease[0])
 	}
 	if actions.Unlaunched > 0 {
 		what := fmt.Sprintf("the cloud has not launched %s in %s", text.Plural(actions.Unlaunched, "machine"), r.To)
 		actions.Lags = append(actions.Lags, Pending{Key: "launch", What: what})
 	}
 	return actions
+}
+
+func (r Rollout) describeWrong(m nodepool.Member) string {
+	if !nodepool.RunsAnother(m, r.Release) {
+		return fmt.Sprintf("new node %s has drifted already (%s), so %s was changed in mid-roll; once it is as you want it, run this again",
+			m.Name(), m.Drift, r.To)
+	}
+	return fmt.Sprintf("new node %s runs %s, not %s; check the image that group %s launches", m.Name(), m.Runs, r.Release, r.To)
 }
 
 // edits says what somebody else has changed on the pool since the roll found it.

@@ -23,7 +23,7 @@ func (r Rollout) launches(destination nodepool.Group, machines classified, start
 	missing := r.Size - len(machines.fresh)
 	allowed := r.Size + r.Surge - machines.total
 	wanted := max(0, min(missing, allowed))
-	if !destination.InPlace {
+	if !r.withinGroup(destination) {
 		return wanted
 	}
 	if r.fillsBeforeGivingBack(destination, machines) {

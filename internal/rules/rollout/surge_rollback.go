@@ -81,10 +81,16 @@ func (r Rollout) PlanSurgeRollback(pool nodepool.Pool, cluster *clusterstate.Sna
 		}
 		return rollback
 	}
-	rollback.Remove = r.giveBack(machines, cluster, len(strayData) > 0, now)
-	kept := len(machines.waiting) + len(machines.fresh) - len(rollback.Remove)
-	if kept < r.Size {
-		rollback.Refill = r.resizeBy(pool.Original, machines, r.Size-kept)
+	isEmpty := func(m nodepool.Member) bool {
+		return !occupied(m, cluster, now) && (m.Node != nil || len(strayData) == 0)
+	}
+	if pool.Original.Succession != nil {
+		rollback.Remove = giveBackSuccessors(machines, isEmpty)
+	} else {
+		rollback.Remove = r.giveBack(machines, isEmpty)
+		if kept := len(machines.waiting) + len(machines.fresh) - len(rollback.Remove); kept < r.Size {
+			rollback.Refill = r.resizeBy(pool.Original, machines, r.Size-kept)
+		}
 	}
 	for _, group := range pool.Groups() {
 		if group.Desired > len(machines.staying[group.Name]) {
@@ -95,7 +101,7 @@ func (r Rollout) PlanSurgeRollback(pool nodepool.Pool, cluster *clusterstate.Sna
 }
 
 // giveBack picks the new machines to remove.
-func (r Rollout) giveBack(machines classified, cluster *clusterstate.Snapshot, strayData bool, now time.Time) (remove []nodepool.InFlightNode) {
+func (r Rollout) giveBack(machines classified, isEmpty func(nodepool.Member) bool) (remove []nodepool.InFlightNode) {
 	counts := map[string]bool{}
 	for _, m := range machines.counted {
 		counts[m.ID] = true
@@ -130,7 +136,7 @@ func (r Rollout) giveBack(machines classified, cluster *clusterstate.Snapshot, s
 	for len(candidates) > 0 {
 		m := slices.MinFunc(candidates, leastNeeded)
 		candidates = slices.DeleteFunc(candidates, func(other nodepool.Member) bool { return other.ID == m.ID })
-		if !dispensable(m) || occupied(m, cluster, now) || m.Node == nil && strayData {
+		if !dispensable(m) || !isEmpty(m) {
 			continue
 		}
 		remove = append(remove, nodepool.NewInFlightNode(m, nodepool.InFlightDrained))

@@ -12,6 +12,9 @@ import (
 func (r Rollout) pickNodes(
 	pool nodepool.Pool, machines classified, cluster *clusterstate.Snapshot,
 ) (start []nodepool.InFlightNode, next, passedOver []string) {
+	if pool.Group(r.To).Succession != nil {
+		return r.pickSucceeded(pool, machines, cluster)
+	}
 	places := r.freePlaces(machines)
 	if r.awaitsCanary(machines, cluster) {
 		places = 0

@@ -8,6 +8,7 @@ import (
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
 // spreadOf returns how many machines each zone should end with: as many as it
@@ -73,6 +74,13 @@ func (r Rollout) splitByZone(group nodepool.Group, machines classified, total in
 // share of new machines from being among the emptiest: fullZones' old nodes go
 // last, and a launch waits while a removal can still decide where it lands.
 
+// withinGroup reports whether the old and the new machines share a group whose cloud picks their zones.
+// A managed group is rolled so when only a renewal asks for it.
+func (r Rollout) withinGroup(group nodepool.Group) bool {
+	renews := len(r.Groups) == 1 && r.Release.Renewal != spec.Renewal{} && r.GivesUp == ""
+	return group.Succession == nil && (group.InPlace || renews && !group.SizedByZone)
+}
+
 // fullZones returns the zones where one more new machine would leave the pool uneven.
 func (r Rollout) fullZones(zones []string, fresh map[string]int) map[string]bool {
 	full := map[string]bool{}
@@ -129,7 +137,7 @@ func (r Rollout) owedZones(group nodepool.Group, machines classified) map[string
 
 // endsEven reports whether a rollout levels its zones. A pool that began uneven may have a zone that never gets a machine.
 func (r Rollout) endsEven(group nodepool.Group) bool {
-	return group.InPlace && !uneven(group.Zones, r.Spread) && r.Removed <= 2*r.Size
+	return r.withinGroup(group) && !uneven(group.Zones, r.Spread) && r.Removed <= 2*r.Size
 }
 
 // fillsBeforeGivingBack reports whether a zone is short while the others have too many. Its machine
@@ -144,7 +152,7 @@ func (r Rollout) fillsBeforeGivingBack(group nodepool.Group, machines classified
 // within the surge, to reach a zone that the cloud has passed over. It may only if
 // evenOut can give the excess back.
 func (r Rollout) mayOvershoot(group nodepool.Group, machines classified) bool {
-	if !group.InPlace || uneven(group.Zones, r.Spread) {
+	if !r.withinGroup(group) || uneven(group.Zones, r.Spread) {
 		return false
 	}
 	if len(machines.waiting) == 0 || len(machines.fresh) < r.Size || machines.total >= r.Size+r.Surge {

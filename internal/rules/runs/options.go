@@ -20,6 +20,11 @@ type Options struct {
 	// Clusters and Pools narrow the run to those of these names.
 	Clusters []string `json:"clusters,omitempty"`
 	Pools    []string `json:"pools,omitempty"`
+	// Nodes are the only ones to replace, and AllNodes asks for every one. Neither need be outdated.
+	Nodes    []string `json:"nodes,omitempty"`
+	AllNodes bool     `json:"allNodes,omitempty"`
+	// Unfinished is what the run before this one had yet to renew. The nodes that have come since it began stay.
+	Unfinished spec.Renewal `json:"unfinished,omitzero"`
 	// By is who started the run, in their own words, and Reason why, such as a ticket.
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -74,14 +79,22 @@ func (s Status) Origins() []Origin {
 			origin = Origin{Cluster: pool.Cluster, Pool: pool.Name, ID: pool.ID(), From: pool.From, To: pool.To}
 			newTarget = newTarget || known && pool.To != spec.Release{}
 		}
-		if !pool.Started.IsZero() && pool.Phase != PhaseUpToDate {
+		// A NodePool's target is the same from one image to the next.
+		if pool.Karpenter && origin.From != pool.From {
+			origin = Origin{Cluster: pool.Cluster, Pool: pool.Name, ID: pool.ID(), From: pool.From, To: pool.To}
+		}
+		if !pool.Started.IsZero() && pool.Phase != PhaseUpToDate && !pool.onlyRenews() {
 			begun = append(begun, origin)
 		}
 	}
 	if newTarget && len(begun) > 0 {
 		return begun
 	}
-	return slices.Concat(s.Earlier, lists.Filter(begun, func(origin Origin) bool { return recorded[origin.ID] != origin }))
+	added := lists.Filter(begun, func(origin Origin) bool { return recorded[origin.ID] != origin })
+	isOutdated := func(old Origin) bool {
+		return slices.ContainsFunc(added, func(origin Origin) bool { return origin.ID == old.ID })
+	}
+	return append(slices.DeleteFunc(slices.Clone(s.Earlier), isOutdated), added...)
 }
 
 // Unchanged names the pools that an upgrade found up to date, and that no earlier run on record has changed.
@@ -91,7 +104,7 @@ func (s Status) Unchanged() (pools []string) {
 		changed[origin.ID] = true
 	}
 	for _, pool := range s.Pools {
-		if pool.Phase == PhaseUpToDate && !changed[pool.ID()] {
+		if (pool.Phase == PhaseUpToDate || pool.onlyRenews()) && !changed[pool.ID()] {
 			pools = append(pools, pool.String())
 		}
 	}
@@ -104,7 +117,8 @@ func (o Options) Includes(other Options) bool {
 		set := lists.SetOf(ours)
 		return len(ours) == 0 || len(theirs) > 0 && !slices.ContainsFunc(theirs, func(name string) bool { return !set[name] })
 	}
-	return includes(o.Clusters, other.Clusters) && includes(o.Pools, other.Pools)
+	sameNodes := includes(o.Nodes, other.Nodes) && (len(o.Nodes) > 0 || len(other.Nodes) == 0) && (o.AllNodes || !other.AllNodes)
+	return sameNodes && includes(o.Clusters, other.Clusters) && includes(o.Pools, other.Pools)
 }
 
 // SameFlags reports whether a person would ask for both runs in the same way.

@@ -16,6 +16,8 @@ type Plan struct {
 	// Pools are in the order in which they ask for their permits.
 	Pools    []PoolPlan `json:"pools"`
 	Findings []Finding  `json:"findings"`
+	// LeftOut is what the clusters have besides Pools.
+	LeftOut []LeftOut `json:"leftOut,omitempty"`
 	// Estimate is roughly how long it takes.
 	Estimate spec.Duration `json:"estimate"`
 }
@@ -34,6 +36,9 @@ type PoolPlan struct {
 	// machines that the roll gives up to get them there.
 	Outdated  int `json:"outdated"`
 	Exchanges int `json:"exchanges"`
+	// Named are the pool's nodes among those that the run names, and Replaced those that an unfinished run of it was given.
+	Named    []string `json:"named,omitempty"`
+	Replaced []string `json:"replaced,omitempty"`
 	// Surge is how many extra machines the roll takes.
 	Surge int `json:"surge"`
 	// Moves is how many times a pod is moved. It is 0 where the cloud decides.
@@ -119,12 +124,15 @@ func startingPoint(pool nodepool.Pool, members []nodepool.Member, to spec.Releas
 		return pool.Earlier
 	}
 	i := slices.IndexFunc(members, func(m nodepool.Member) bool { return m.Node != nil && nodepool.IsOutdated(m, to) })
+	if i < 0 && from.Unseen {
+		i = slices.IndexFunc(members, func(m nodepool.Member) bool { return m.Node != nil })
+	}
 	if i < 0 || !to.Admits(from) {
 		return from
 	}
 	// A kubelet's version is more exact than EKS states a group's.
 	runs := members[i].Runs
-	if parts := strings.SplitN(runs.Version, ".", 3); strings.Count(from.Version, ".") == 1 && len(parts) == 3 {
+	if parts := strings.SplitN(runs.Version, ".", 3); (from.Unseen || strings.Count(from.Version, ".") == 1) && len(parts) == 3 {
 		runs.Version = parts[0] + "." + parts[1]
 	}
 	return runs
@@ -133,7 +141,7 @@ func startingPoint(pool nodepool.Pool, members []nodepool.Member, to spec.Releas
 // RefusedRun is the status of a run that its plan's blockers have kept from starting at all.
 func RefusedRun(plan Plan, blockers []Finding) Status {
 	status := Status{
-		Name: plan.Name, Rollback: plan.Rollback, Phase: PhaseFailed, Blocked: true, Pools: []PoolStatus{},
+		Name: plan.Name, Rollback: plan.Rollback, Phase: PhaseFailed, Blocked: true, Pools: []PoolStatus{}, LeftOut: FewLeftOut(plan.LeftOut),
 		Message: "nothing was changed, because of blockers: " + DescribeAcrossFleet(blockers),
 	}
 	for _, pool := range plan.Pools {

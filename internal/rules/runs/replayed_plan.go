@@ -36,6 +36,7 @@ func (o Options) Scope(file spec.Upgrade) spec.Upgrade {
 			pools = append(pools, choice)
 		}
 		cluster.Pools = pools
+		cluster.Karpenter = nil
 		cluster.GKEUpgradeConcurrency = nil
 		if len(pools) > 0 {
 			clusters = append(clusters, cluster)
@@ -60,6 +61,7 @@ func (p *Plan) Add(other Plan) {
 	p.Findings = append(p.Findings, other.Findings...)
 	p.Findings = append(p.Findings, p.listedTwice(other)...)
 	p.Pools = append(p.Pools, other.Pools...)
+	p.LeftOut = append(p.LeftOut, other.LeftOut...)
 }
 
 // Join is Add for each of many plans, without a search through all the pools for each.
@@ -71,6 +73,7 @@ func Join(plans []Plan) (joined Plan) {
 			joined.Findings = append(joined.Findings, Plan{Pools: byClusterID[plan.Pools[0].ClusterID]}.listedTwice(plan)...)
 		}
 		joined.Pools = append(joined.Pools, plan.Pools...)
+		joined.LeftOut = append(joined.LeftOut, plan.LeftOut...)
 		for _, pool := range plan.Pools {
 			byClusterID[pool.ClusterID] = append(byClusterID[pool.ClusterID], pool)
 		}

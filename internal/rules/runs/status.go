@@ -66,6 +66,8 @@ type Status struct {
 	Started time.Time    `json:"started,omitzero"`
 	Ended   time.Time    `json:"ended,omitzero"`
 	Pools   []PoolStatus `json:"pools"`
+	// LeftOut is what the run's clusters have besides Pools.
+	LeftOut []LeftOut `json:"leftOut,omitempty"`
 	// Orders are what people have asked of it.
 	Orders []GivenOrder `json:"orders,omitempty"`
 	// Blocked is set if blockers kept it, or some of its pools, from starting.

@@ -39,7 +39,7 @@ type TerraformInputs struct {
 // TerraformChanges has one for each pool that the run has upgraded, on the clouds whose resources are known here.
 func (s Status) TerraformChanges() (changes []TerraformChange) {
 	for _, pool := range s.Pools {
-		if pool.Phase == PhaseSucceeded && pool.Location.Provider == (spec.ProviderLocation{}) {
+		if pool.Phase == PhaseSucceeded && pool.Location.Provider == (spec.ProviderLocation{}) && !pool.Karpenter && !pool.onlyRenews() {
 			changes = append(changes, pool.terraformChange())
 		}
 	}

@@ -37,6 +37,14 @@ const (
 	CodeNodeCordoned       Code = "node-cordoned"
 	CodeNodeBehindPool     Code = "node-behind-pool"
 	CodeDaemonSetBroken    Code = "daemonset-broken"
+	CodeNodeDrifted        Code = "node-drifted"
+	CodeNodesRenewed       Code = "nodes-renewed"
+
+	// Karpenter.
+
+	CodeNodeExpires    Code = "node-expires"
+	CodeDriftNotHeld   Code = "drift-not-held"
+	CodeNodePoolLimits Code = "nodepool-limits"
 
 	// Budgets and evictions.
 
@@ -106,7 +114,8 @@ func Codes() []Code {
 		CodeUnreachable, CodeUnknownPool, CodeUnsupportedPool, CodeTargetRefused, CodeSettingRefused,
 		CodeSettingIgnored, CodeNativeRoll, CodeAutoUpgrade, CodeMaintenanceExclusion, CodeImageNotPinned, CodePoolBusy, CodePoolParked,
 		CodePoolDegraded, CodePatchAvailable, CodeSettingNotCopied, CodeStackOwned, CodeCloudMovesMachines, CodeScratchPool, CodeNotRead,
-		CodeMachineWithoutNode, CodeNodeNotReady, CodeNodeCordoned, CodeNodeBehindPool, CodeDaemonSetBroken,
+		CodeMachineWithoutNode, CodeNodeNotReady, CodeNodeCordoned, CodeNodeBehindPool, CodeDaemonSetBroken, CodeNodeDrifted, CodeNodesRenewed,
+		CodeNodeExpires, CodeDriftNotHeld, CodeNodePoolLimits,
 		CodeBudgetNeverAllows, CodeBudgetsOverlap, CodeBudgetUnhealthy, CodeEvictionWebhook, CodeBudgetStopsUpdate,
 		CodeLocalData, CodeBarePod, CodeEmptyDir, CodeJobPod,
 		CodeNoBudget, CodeLoneReplica, CodeDoNotDisrupt, CodeFinalizer, CodeSlowToStop, CodePodReturns, CodeHostsUs,

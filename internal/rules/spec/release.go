@@ -15,4 +15,9 @@ type Release struct {
 	// Floating is set where the cloud takes no image by name and gives its
 	// latest, which may be newer than Image by then.
 	Floating bool `json:"floating,omitempty"`
+	// Unseen is set on the release of a group whose owner alone sets it, and where only a launch shows
+	// what it is. Every target admits it.
+	Unseen bool `json:"unseen,omitempty"`
+	// Renewal is set only on a roll's target.
+	Renewal Renewal `json:"renewal,omitzero"`
 }

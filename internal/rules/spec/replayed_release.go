@@ -10,6 +10,9 @@ import (
 // Admits reports whether a machine that runs actual is at release r. A part
 // that r leaves empty admits anything.
 func (r Release) Admits(actual Release) bool {
+	if actual.Unseen {
+		return true
+	}
 	return VersionAdmits(r.Version, actual.Version) && (r.Image == "" || strings.EqualFold(baseImage(r.Image), baseImage(actual.Image)))
 }
 
@@ -20,6 +23,8 @@ func baseImage(image string) string { return patchedImage.ReplaceAllString(image
 
 func (r Release) String() string {
 	switch {
+	case r.Version+r.Image == "" && (r.Unseen || r.Renewal != Renewal{}):
+		return "what its settings give"
 	case r.Image == "":
 		return r.Version
 	case r.Version == "":

@@ -27,7 +27,12 @@ func (u Upgrade) SettingsFor(cluster Cluster, pool string) Settings {
 }
 
 func (u Upgrade) settingsOf(cluster Cluster, pool PoolChoice) Settings {
-	return pool.over(cluster.over(u.Defaults.over(Overrides{AllowDowngrade: u.AllowDowngrade}))).settings()
+	return pool.over(cluster.over(u.Defaults.over(u.topSettings()))).settings()
+}
+
+// topSettings are those that a file may also give outside its defaults.
+func (u Upgrade) topSettings() Overrides {
+	return Overrides{AllowDowngrade: u.AllowDowngrade, MaxNodeAge: u.MaxNodeAge, ReplaceDrifted: u.ReplaceDrifted}
 }
 
 // over returns o, with what it lacks taken from base.
@@ -48,6 +53,8 @@ func (o Overrides) over(base Overrides) Overrides {
 		EvictEarly:        cmp.Or(o.EvictEarly, base.EvictEarly),
 		StuckAfter:        cmp.Or(o.StuckAfter, base.StuckAfter),
 		AllowDowngrade:    cmp.Or(o.AllowDowngrade, base.AllowDowngrade),
+		MaxNodeAge:        cmp.Or(o.MaxNodeAge, base.MaxNodeAge),
+		ReplaceDrifted:    cmp.Or(o.ReplaceDrifted, base.ReplaceDrifted),
 	}
 }
 
@@ -70,6 +77,8 @@ func (o Overrides) settings() Settings {
 		OnDrainTimeout:    cmp.Or(o.OnDrainTimeout, base.OnDrainTimeout),
 		StuckAfter:        *cmp.Or(o.StuckAfter, &base.StuckAfter),
 		RefuseDowngrade:   IsRefused(o.AllowDowngrade),
+		MaxNodeAge:        *cmp.Or(o.MaxNodeAge, &base.MaxNodeAge),
+		ReplaceDrifted:    *cmp.Or(o.ReplaceDrifted, &base.ReplaceDrifted),
 	}
 }
 

@@ -73,6 +73,8 @@ type Overrides struct {
 	EvictEarly        *bool         `json:"evictEarly,omitempty" yaml:"evictEarly"`
 	StuckAfter        *Duration     `json:"stuckAfter,omitempty" yaml:"stuckAfter"`
 	AllowDowngrade    *bool         `json:"allowDowngrade,omitempty" yaml:"allowDowngrade"`
+	MaxNodeAge        *Duration     `json:"maxNodeAge,omitempty" yaml:"maxNodeAge"`
+	ReplaceDrifted    *bool         `json:"replaceDrifted,omitempty" yaml:"replaceDrifted"`
 }
 
 // Settings are the values that one pool rolls with.
@@ -100,4 +102,8 @@ type Settings struct {
 	StuckAfter Duration `json:"stuckAfter,omitzero"`
 	// RefuseDowngrade makes a lower version a blocker.
 	RefuseDowngrade bool `json:"refuseDowngrade,omitempty"`
+	// MaxNodeAge makes an older node outdated. Zero is no limit.
+	MaxNodeAge Duration `json:"maxNodeAge,omitzero"`
+	// ReplaceDrifted makes a machine outdated that no longer matches its group's settings.
+	ReplaceDrifted bool `json:"replaceDrifted,omitempty"`
 }

@@ -24,6 +24,11 @@ type Upgrade struct {
 	FailureBudget int `json:"failureBudget,omitempty" yaml:"failureBudget"`
 	// AllowDowngrade is for the pools that do not say so among their settings.
 	AllowDowngrade *bool `json:"allowDowngrade,omitempty" yaml:"allowDowngrade"`
+	// MaxNodeAge and ReplaceDrifted are so too.
+	MaxNodeAge     *Duration `json:"maxNodeAge,omitempty" yaml:"maxNodeAge"`
+	ReplaceDrifted *bool     `json:"replaceDrifted,omitempty" yaml:"replaceDrifted"`
+	// Karpenter is for the clusters that do not say so themselves.
+	Karpenter bool `json:"karpenter,omitempty" yaml:"karpenter"`
 	// On says which events start the upgrade once poolroll trigger add has stored it.
 	On TriggerRules `json:"on,omitzero" yaml:"on"`
 }
@@ -40,7 +45,9 @@ type Cluster struct {
 	// GKEUpgradeConcurrency sets GKE's own cap on concurrent automatic pool
 	// upgrades, for good. Absent changes nothing, and 0 clears it.
 	GKEUpgradeConcurrency *int `json:"gkeUpgradeConcurrency,omitempty" yaml:"gkeUpgradeConcurrency"`
-	// Pools lists the pools to upgrade. Absent means every pool.
+	// Karpenter has a cluster with no Pools take in its Karpenter NodePools.
+	Karpenter *bool `json:"karpenter,omitempty" yaml:"karpenter"`
+	// Pools lists the pools to upgrade. Absent means every pool of the cloud's.
 	Pools []PoolChoice `json:"pools,omitzero" yaml:"pools"`
 	// Terraform has the address of each pool's resource, by the pool's name, for
 	// the advice that follows a run. It chooses no pools.

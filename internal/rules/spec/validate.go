@@ -33,6 +33,7 @@ func (u Upgrade) check() *flaw.Flaw {
 		flaw.UnlessEqual("kind", u.Kind, KindUpgrade),
 		checkUpgradeName(u.Name),
 		u.Target.check(),
+		u.topSettings().check(),
 		u.Defaults.check().Under("defaults"),
 		checkFailureBudget(&u.FailureBudget),
 		u.checkLists(),
@@ -160,6 +161,9 @@ func (c Cluster) checkEntry() *flaw.Flaw {
 	if c.Pools != nil && len(c.Pools) == 0 {
 		return flaw.At("pools", "an empty list could mean every pool or none; leave out pools for every pool, or the cluster for none")
 	}
+	if c.Pools != nil && c.Karpenter != nil {
+		return flaw.At("karpenter", "this cluster lists its pools, which alone decides; name its NodePools there, or remove pools")
+	}
 	names := map[string]bool{}
 	for i, pool := range c.Pools {
 		if found := cmp.Or(checkName("pool", pool.Name, names), pool.Target.check(), pool.check(), pool.checkLists()); found != nil {
@@ -207,11 +211,13 @@ func (u Upgrade) checkInherited(cluster Cluster, index string) *flaw.Flaw {
 		if pool.Name != "" {
 			subject = "pool " + text.Quote(pool.Name) + " of " + subject
 		}
-		if u.targetOf(cluster, pool) == (Target{}) {
+		settings := u.settingsOf(cluster, pool)
+		// A file may be there only to recycle nodes.
+		if u.targetOf(cluster, pool) == (Target{}) && settings.MaxNodeAge == 0 && !settings.ReplaceDrifted {
 			const message = `%s has none; add one such as "target: {version: controlPlane}", here or at the top of the file`
 			return flaw.At("target", message, subject).Under("clusters", index)
 		}
-		if settings := u.settingsOf(cluster, pool); settings.MaxSurge.Value == 0 && settings.MaxUnavailable.Value == 0 {
+		if settings.MaxSurge.Value == 0 && settings.MaxUnavailable.Value == 0 {
 			// The default surge is not zero, so some level says so: blame the nearest.
 			found := flaw.At("maxSurge", "maxSurge and maxUnavailable are both 0 for %s, so no node could be replaced; raise one of them", subject)
 			switch {

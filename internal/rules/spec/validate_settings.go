@@ -47,7 +47,15 @@ func (o Overrides) check() *flaw.Flaw {
 		checkBarePods(o.BarePods),
 		checkStep("loadBalancerDelay", o.LoadBalancerDelay),
 		checkStep("stuckAfter", o.StuckAfter),
+		checkNodeAge(o.MaxNodeAge),
 	)
+}
+
+func checkNodeAge(age *Duration) *flaw.Flaw {
+	if age != nil && *age < 0 {
+		return flaw.At("maxNodeAge", "%s is negative; write an age such as 30d, or 0 for no limit", age)
+	}
+	return nil
 }
 
 func checkStrategy(strategy Strategy) *flaw.Flaw {

@@ -101,7 +101,7 @@ func (w *cloudWriter) retarget(ctx workflow.Context, group string, request activ
 
 func (w *cloudWriter) resize(ctx workflow.Context, sizing nodepool.Sizing) error {
 	what := fmt.Sprintf("bring %s to %s", sizing.Group, text.Plural(sizing.Total, "machine"))
-	request := activities.ResizeRequest{Total: sizing.Total, PerZone: sizing.PerZone}
+	request := activities.ResizeRequest{Total: sizing.Total, PerZone: sizing.PerZone, Succeed: sizing.Succeed}
 	return w.change(ctx, what, activities.Change{Group: sizing.Group, Resize: &request})
 }
 

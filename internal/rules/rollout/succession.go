@@ -1,0 +1,155 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/poolroll/poolroll/internal/lists"
+	"github.com/poolroll/poolroll/internal/rules/clusterstate"
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/text"
+)
+
+// In a group with a Succession, a launch is for one old machine, and that machine's turn comes
+// when its own successor counts. The size is whatever stands beside those successors.
+
+// successors returns the new machines whose predecessors have yet to go, by the predecessor's ID.
+func (c *classified) successors() map[string]nodepool.Member {
+	old := map[string]bool{}
+	for _, members := range c.staying {
+		for _, m := range members {
+			old[m.ID] = true
+		}
+	}
+	for _, m := range c.fresh {
+		delete(old, m.ID)
+	}
+	successors := map[string]nodepool.Member{}
+	for _, m := range c.fresh {
+		if old[m.Succeeds] {
+			successors[m.Succeeds] = m
+		}
+	}
+	return successors
+}
+
+// atPresentSize follows the machines that the group's controller has added or lost.
+func (r Rollout) atPresentSize(group nodepool.Group, machines classified) Rollout {
+	if group.Succession != nil {
+		r.Size = len(machines.staying[group.Name]) - len(machines.successors())
+	}
+	return r
+}
+
+// successionSizing asks for the successors that the surge and the owner's limits have room for, in the order
+// of their predecessors' turns. barred says why one of them was not asked for, if a limit is the cause.
+func (r Rollout) successionSizing(pool nodepool.Pool, machines classified, cluster *clusterstate.Snapshot) (sizing *nodepool.Sizing, barred string) {
+	group := pool.Group(r.To)
+	succession, successors := group.Succession, machines.successors()
+	lacksOne := func(m nodepool.Member) bool {
+		_, has := successors[m.ID]
+		return !has && !slices.Contains(succession.Launching, m.ID)
+	}
+	places := r.Size + r.Surge - machines.total - len(succession.Launching)
+	room := succession.Room.DeepCopy()
+	var succeed []string
+	consider := func(m nodepool.Member) {
+		if lacking := nodepool.TakeRoom(room, succession.Capacities[m.ID]); lacking != "" {
+			barred = fmt.Sprintf("the limit of %s on %s leaves no room for a successor of %s", group.Name, lacking, m.Name())
+			return
+		}
+		succeed = append(succeed, m.ID)
+	}
+	for _, m := range lists.Filter(machines.inFlight, lacksOne) {
+		if len(succeed) < places {
+			consider(m)
+		}
+	}
+	if len(succeed) < places && slices.ContainsFunc(machines.waiting, lacksOne) {
+		queue := r.newQueue(pool, machines, cluster)
+		queue.room = nil
+		queue.expect(func(m nodepool.Member) bool { return !lacksOne(m) })
+		for len(succeed) < places && len(queue.waiting) > 0 {
+			consider(queue.pop().Member)
+		}
+	}
+	if len(succeed)+succession.Missing == 0 {
+		return nil, barred
+	}
+	return &nodepool.Sizing{Group: group.Name, Total: group.Desired + len(succeed) + succession.Missing, Succeed: succeed}, barred
+}
+
+// expect takes some nodes out of the queue, as if their turn had come.
+func (q *queue) expect(goesSooner func(nodepool.Member) bool) {
+	q.waiting = slices.DeleteFunc(q.waiting, func(c *candidate) bool {
+		if goesSooner(c.Member) {
+			q.count(c)
+		}
+		return goesSooner(c.Member)
+	})
+}
+
+// pickSucceeded is pickNodes for a group with a Succession. Only maxUnavailable lets a node go ahead of its successor.
+func (r Rollout) pickSucceeded(
+	pool nodepool.Pool, machines classified, cluster *clusterstate.Snapshot,
+) (start []nodepool.InFlightNode, next, passedOver []string) {
+	succeeded := map[string]bool{}
+	for _, m := range machines.counted {
+		succeeded[m.Succeeds] = true
+	}
+	queue := r.newQueue(pool, machines, cluster)
+	if !r.awaitsCanary(machines, cluster) {
+		all := len(machines.waiting)
+		start = queue.takeAmong(all, func(m nodepool.Member) bool { return succeeded[m.ID] })
+		ahead := lists.Count(machines.inFlight, func(m nodepool.Member) bool { return !succeeded[m.ID] })
+		quarantined := r.countInFlight(nodepool.InFlightQuarantined)
+		if places := r.Unavailable - ahead - quarantined - len(machines.leaving) - pool.Group(r.To).Succession.Missing; places > 0 {
+			queue.room = nil
+			start = append(start, queue.take(places, places)...)
+		}
+	}
+	passedOver = queue.passedOver
+	if r.Early {
+		// Those whose successors are on their way come next.
+		successors := machines.successors()
+		queue.first = func(m nodepool.Member) bool { return successors[m.ID].ID != "" }
+		next = queue.upcoming(r.windowSize())
+	}
+	return start, next, passedOver
+}
+
+// takeAmong is take for only some of the waiting nodes.
+func (q *queue) takeAmong(places int, eligible func(nodepool.Member) bool) []nodepool.InFlightNode {
+	others := lists.Filter(q.waiting, func(c *candidate) bool { return !eligible(c.Member) })
+	q.waiting = lists.Filter(q.waiting, func(c *candidate) bool { return eligible(c.Member) })
+	started := q.take(places, places)
+	q.waiting = append(q.waiting, others...)
+	return started
+}
+
+// giveBackSuccessors is giveBack for a group with a Succession. What its controller has launched is not ours to remove.
+func giveBackSuccessors(machines classified, isEmpty func(nodepool.Member) bool) (remove []nodepool.InFlightNode) {
+	present := map[string]bool{}
+	for _, m := range slices.Concat(machines.waiting, machines.inFlight, machines.fresh) {
+		present[m.ID] = true
+	}
+	// One may be outdated itself, if the owner has changed the group again.
+	for _, m := range slices.Concat(machines.waiting, machines.fresh) {
+		if present[m.Succeeds] && isEmpty(m) {
+			remove = append(remove, nodepool.NewInFlightNode(m, nodepool.InFlightDrained))
+		}
+	}
+	return remove
+}
+
+// successionStall says why nothing can start.
+func successionStall(machines classified, barred string) Pending {
+	if barred != "" {
+		return Pending{Key: "stalled", What: barred, Fix: "Raise the limit, or set maxUnavailable so that a node may go before its successor comes"}
+	}
+	return Pending{
+		Key:  "stalled",
+		What: "no node has a successor that takes pods, because of " + text.JoinNames(names(machines.notServing)),
+		Fix:  "Repair or uncordon that, or raise maxUnavailable",
+	}
+}

@@ -1,0 +1,45 @@
+// These rules run inside workflows, so a different answer can break a replay. See "Changing a workflow" in docs/crashes.md.
+
+package runs
+
+import (
+	"fmt"
+
+	"github.com/poolroll/poolroll/internal/lists"
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
+	"github.com/poolroll/poolroll/internal/rules/spec"
+)
+
+// LeftOut is a part of the fleet that a run does not roll: a pool, the nodes that are in none, or a whole cluster.
+type LeftOut struct {
+	Cluster string           `json:"cluster,omitempty"`
+	Pool    string           `json:"pool,omitempty"`
+	Manager nodepool.Manager `json:"manager,omitempty"`
+	// Count is how many Nodes it has, and Nodes names the first few. Both are zero if they were not read.
+	Count int      `json:"count,omitempty"`
+	Nodes []string `json:"nodes,omitempty"`
+	// Oldest is the lowest version among their kubelets.
+	Oldest string `json:"oldestVersion,omitempty"`
+	Why    string `json:"why"`
+}
+
+// ClustersLeftOut are those of a file that the options pass over.
+func ClustersLeftOut(file spec.Upgrade, o Options) (left []LeftOut) {
+	named := lists.SetOf(o.Clusters)
+	for _, cluster := range file.Clusters {
+		if len(o.Clusters) > 0 && !named[cluster.Name] && !o.Rollback {
+			left = append(left, LeftOut{Cluster: cluster.Name, Why: "--cluster does not name it"})
+		}
+	}
+	return left
+}
+
+// FewLeftOut keeps a status small. One entry stands for all those past the first few.
+func FewLeftOut(all []LeftOut) []LeftOut {
+	const most = 40
+	if len(all) <= most {
+		return all
+	}
+	rest := LeftOut{Why: fmt.Sprintf("and %d more, which poolroll plan --all lists", len(all)-most)}
+	return append(all[:most:most], rest)
+}
