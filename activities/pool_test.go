@@ -57,7 +57,7 @@ func newInstallation(t *testing.T, name string) *Activities {
 // takePool does what a roll does before it touches a node.
 func takePool(t *testing.T, at spec.Location, name string, admin kubernetes.Interface) testPool {
 	p := testPool{T: t, acts: newInstallation(t, "ours"), admin: admin}
-	cloud, err := p.acts.readCloud(t.Context(), at)
+	cloud, err := p.acts.readCloud(t.Context(), nodepool.PoolRef{Location: at})
 	p.check(err)
 	p.cloud = cloud.provider
 	p.ref = nodepool.PoolRef{Cluster: string(at.Cloud()), Name: name, ClusterID: cloud.controlPlane.ID, Location: at}

@@ -1,8 +1,6 @@
 package nodepool
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -52,6 +50,3 @@ func NameBeside(clouds []Group, nodePool string) string {
 	}
 	return nodePool
 }
-
-// WithoutPrefix returns Karpenter's own name for a NodePool.
-func WithoutPrefix(name string) string { return strings.TrimPrefix(name, KarpenterPrefix) }

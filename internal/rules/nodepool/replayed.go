@@ -2,7 +2,10 @@
 
 package nodepool
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // ID is the same for every file that means this pool.
 func (r PoolRef) ID() string {
@@ -16,3 +19,6 @@ func (r PoolRef) String() string { return r.Cluster + "/" + r.Name }
 
 // Name is the Node's name, or the machine's if it has none.
 func (n InFlightNode) Name() string { return cmp.Or(n.Node, n.MachineID) }
+
+// WithoutPrefix returns Karpenter's own name for a NodePool.
+func WithoutPrefix(name string) string { return strings.TrimPrefix(name, KarpenterPrefix) }

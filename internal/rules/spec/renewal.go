@@ -1,11 +1,6 @@
 package spec
 
-import (
-	"encoding/json"
-	"slices"
-	"strings"
-	"time"
-)
+import "time"
 
 // Renewal says which machines a roll gives up although they run its release.
 type Renewal struct {
@@ -30,33 +25,6 @@ const (
 	RenewAll   RenewalReason = "all"
 	RenewAged  RenewalReason = "age"
 )
-
-// NodeNames is a set of Nodes' names, which have no comma. It is text so that a Release can be compared, and a list in JSON.
-type NodeNames string
-
-// NodeNamesOf returns the set of these names.
-func NodeNamesOf(names []string) NodeNames {
-	return NodeNames(strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ","))
-}
-
-// List returns the names in order.
-func (n NodeNames) List() []string {
-	return strings.FieldsFunc(string(n), func(r rune) bool { return r == ',' })
-}
-
-// Has reports whether a name is in the set.
-func (n NodeNames) Has(name string) bool { return slices.Contains(n.List(), name) }
-
-// MarshalJSON writes a list.
-func (n NodeNames) MarshalJSON() ([]byte, error) { return json.Marshal(n.List()) }
-
-// UnmarshalJSON reads a list.
-func (n *NodeNames) UnmarshalJSON(data []byte) error {
-	var names []string
-	err := json.Unmarshal(data, &names)
-	*n = NodeNamesOf(names)
-	return err
-}
 
 // IncludesKarpenter reports whether a cluster's "every pool" takes in its Karpenter NodePools.
 func IncludesKarpenter(u Upgrade, cluster Cluster) bool {
