@@ -137,6 +137,13 @@ linters:
             - github.com/poolroll/poolroll/internal/rules/runs
             - github.com/poolroll/poolroll/internal/rules/spec
           deny: *rules
+        rules-inventory:
+          files: ["**/internal/rules/inventory/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/poolroll/poolroll/internal/rules/nodepool
+            - github.com/poolroll/poolroll/internal/rules/spec
+          deny: *rules
         rules-hpa:
           files: ["**/internal/rules/hpa/**", "!$test"]
           list-mode: lax

@@ -13,6 +13,8 @@ import (
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
+	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/providers"
 )
 
 // glanceLimit bounds the look at a cluster in which the run has nothing to do.
@@ -33,13 +35,13 @@ func (p *planner) leftOut(ctx context.Context) (left []runs.LeftOut) {
 		chosen[p.refOf(choice).Name] = true
 	}
 
-	managers := map[string]nodepool.Manager{}
 	others := lists.Filter(p.cloud.groups, func(group nodepool.Group) bool { return !chosen[group.Pool] })
-	for _, group := range others {
-		managers[group.Pool] = cmp.Or(managers[group.Pool], nodepool.ManagerOf(p.Cluster.Cloud(), group))
+	managers := managersOf(p.Cluster.Cloud(), others)
+	if len(nodes) > 0 {
+		// If a group cannot be read, its nodes are still named, as those of no pool.
+		others, _ = withMachinesIfUnlabelled(ctx, p.cloud.provider, others)
 	}
-	poolOf := p.poolFinder(ctx, others, len(nodes) > 0)
-	byPool := lists.GroupBy(nodes, poolOf)
+	byPool := lists.GroupBy(nodes, poolFinder(p.cloud.groups, others))
 	for pool := range byPool {
 		// A NodePool's node may have come since the pool was read.
 		if pool != "" && !chosen[pool] {
@@ -70,24 +72,47 @@ func (p *planner) nodes(ctx context.Context) ([]*corev1.Node, error) {
 	return api.Nodes(ctx)
 }
 
-// poolFinder returns a way to tell a Node's pool, among these groups and Karpenter's. Only a group with no label of its name costs a call.
-func (p *planner) poolFinder(ctx context.Context, groups []nodepool.Group, needed bool) func(*corev1.Node) string {
-	byMachine := map[string]string{}
-	for _, listed := range groups {
-		if listed.NameLabel != "" || !needed {
+// managersOf returns the manager of each pool that these groups make up.
+func managersOf(cloud spec.Cloud, groups []nodepool.Group) map[string]nodepool.Manager {
+	managers := map[string]nodepool.Manager{}
+	for _, group := range groups {
+		managers[group.Pool] = cmp.Or(managers[group.Pool], nodepool.ManagerOf(cloud, group))
+	}
+	return managers
+}
+
+// withMachinesIfUnlabelled reads whole the groups whose Nodes have no label of their name. One that cannot be read stays as listed.
+func withMachinesIfUnlabelled(ctx context.Context, cloud providers.Reader, listed []nodepool.Group) (groups []nodepool.Group, failure error) {
+	groups = slices.Clone(listed)
+	for i, group := range listed {
+		if group.NameLabel != "" {
 			continue
 		}
-		// If it cannot be read, its nodes are still named, as those of no pool.
-		group, _ := p.cloud.provider.Group(ctx, listed.Name)
-		for _, machine := range group.Machines {
-			byMachine[strings.ToLower(machine.ProviderID)] = listed.Pool
+		switch whole, err := cloud.Group(ctx, group.Name); {
+		case err == nil:
+			groups[i] = whole
+		case providers.KindOf(err) != providers.Gone:
+			failure = cmp.Or(failure, err)
 		}
 	}
+	return groups, failure
+}
+
+// poolFinder returns a way to tell a Node's pool, among some of the cloud's groups and Karpenter's.
+func poolFinder(all, among []nodepool.Group) func(*corev1.Node) string {
+	byMachine := map[string]string{}
+	for _, group := range among {
+		for _, machine := range group.Machines {
+			byMachine[strings.ToLower(machine.ProviderID)] = group.Pool
+		}
+	}
+	// A Node with no provider's ID is nobody's machine.
+	delete(byMachine, "")
 	return func(node *corev1.Node) string {
-		if pool := nodepool.NodePoolOf(node, p.cloud.groups); pool != "" {
+		if pool := nodepool.NodePoolOf(node, all); pool != "" {
 			return pool
 		}
-		for _, group := range groups {
+		for _, group := range among {
 			if group.NameLabel != "" && node.Labels[group.NameLabel] == group.Name {
 				return group.Pool
 			}

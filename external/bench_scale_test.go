@@ -35,6 +35,7 @@ func BenchmarkScale(b *testing.B) {
 		{"aks-300", func(b *testing.B) { rollAtScale(b, "aks", 300, sandboxtest.Timings{}) }},
 		{"hundred-pools", rollAHundredPools},
 		{"plan", planAtScale},
+		{"nodes", listAtScale},
 		{"semaphore", queueAtScale},
 	} {
 		once(b, c.name, c.run)
@@ -88,6 +89,15 @@ func rollAtScale(b *testing.B, cloud string, nodes int, timings sandboxtest.Timi
 		b.ReportMetric(count(`TerminateInstanceInAutoScalingGroup`), "terminations")
 	}
 	reportHistories(b, dialServed(b, poolroll))
+}
+
+func listAtScale(b *testing.B) {
+	sandbox := sandboxtest.Start(b, largePool("eks", 1000, sandboxtest.Timings{}))
+	poolroll := newInstallation(b, sandbox.Env...)
+	measure(b, poolroll, "nodes", "-f", sandbox.Fleet, "-o", "json")
+	if printed := poolroll.run("nodes", "-f", sandbox.Fleet); !strings.Contains(printed, "1000 nodes: 1000 outdated") {
+		b.Errorf("not every node is listed:\n%s", printed)
+	}
 }
 
 func planAtScale(b *testing.B) {

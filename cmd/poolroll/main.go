@@ -80,7 +80,7 @@ Exit status: 0 done, 1 failed or cancelled, 2 bad usage or input, 3 blockers fou
 	}
 	root.AddCommand(
 		newInitCommand(), newValidateCommand(), newSchemaCommand(), newReportCommand(), newHistoryCommand(),
-		newDoctorCommand(), newPlanCommand(), newUpgradeCommand(), newStatusCommand(), newRollbackCommand(),
+		newNodesCommand(), newDoctorCommand(), newPlanCommand(), newUpgradeCommand(), newStatusCommand(), newRollbackCommand(),
 		newPauseCommand(), newResumeCommand(), newApproveCommand(), newSkipSoakCommand(), newCancelCommand(),
 		newSkipWaitCommand(), newNodeCommand(), newSetCommand(),
 		newLimitsCommand(), newCleanupCommand(), newTriggerCommand(), newEventsCommand(), newHPACommand(),

@@ -12,6 +12,7 @@
 //	permits       which pools may roll at once
 //	runs          a run's plan, status and report; triggers
 //	review        the findings of a plan
+//	inventory     how far behind each Node is
 //	hpa           the federated HPA
 //
 // Most rules run in activities. A history keeps their results, so they are free to change. Those that run inside a

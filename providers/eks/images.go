@@ -20,7 +20,7 @@ import (
 type image struct {
 	id, name, description, architecture string
 	available                           bool
-	rootDevice                          string
+	rootDevice, created                 string
 	// minor is the Kubernetes version in the name, and build the date or number that follows it.
 	minor, build string
 	// system is empty for a Linux image whose name does not tell.
@@ -35,7 +35,7 @@ func newImage(ami ec2types.Image) image {
 	found := image{
 		id: aws.ToString(ami.ImageId), name: aws.ToString(ami.Name), description: aws.ToString(ami.Description),
 		architecture: string(ami.Architecture), available: ami.State == ec2types.ImageStateAvailable,
-		rootDevice: aws.ToString(ami.RootDeviceName),
+		rootDevice: aws.ToString(ami.RootDeviceName), created: aws.ToString(ami.CreationDate),
 	}
 	// EC2 answers in lower case, and the SDK's constant has a capital.
 	if strings.EqualFold(string(ami.Platform), string(ec2types.PlatformValuesWindows)) {

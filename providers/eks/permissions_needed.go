@@ -138,6 +138,7 @@ func (s *survey) reading() {
 	s.need(s.nodegroupScope(), "eks:DescribeNodegroup")
 	s.need(anything, "autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeScalingActivities", "autoscaling:DescribeInstanceRefreshes",
 		"ec2:DescribeImages", "ec2:DescribeInstances", "ec2:DescribeLaunchTemplateVersions")
+	s.need(scope{resource: "*", granted: "*", without: "the end of support in poolroll nodes"}, "eks:DescribeClusterVersions")
 	if !s.g.customImage() || s.current.image.family != (family{}) {
 		public := arn.ARN{Partition: s.home.Partition, Service: "ssm", Region: s.region, Resource: "parameter/aws/service/"}.String()
 		index := scope{resource: public + "eks/optimized-ami", granted: public + "*"}

@@ -36,6 +36,7 @@ type image struct {
 	State           string `xml:"imageState"`
 	Owner           string `xml:"imageOwnerId"`
 	OwnerAlias      string `xml:"imageOwnerAlias,omitempty"`
+	CreationDate    string `xml:"creationDate"`
 	DeprecationTime string `xml:"deprecationTime,omitempty"`
 
 	amiType, minor, kubelet, release, os string
@@ -88,6 +89,7 @@ func (p *publisher) add(i image) *image {
 	i.ID, i.State = "ami-0"+hashHex([]byte(i.Name))[:16], "available"
 	i.minor, i.kubelet, i.latest = p.minor, "v"+p.version+"-eks-"+hashHex([]byte(p.version))[:7], p.latest
 	i.Architecture, i.RootDevice = cmp.Or(i.Architecture, "x86_64"), cmp.Or(i.RootDevice, "/dev/xvda")
+	i.CreationDate = p.day[:4] + "-" + p.day[4:6] + "-" + p.day[6:] + "T21:30:00.000Z"
 	i.recommended = p.latest
 	if i.amiType == amiNeuron { // its newer build was withdrawn
 		i.recommended = !p.latest

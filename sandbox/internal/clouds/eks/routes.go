@@ -40,6 +40,7 @@ type restRoute struct {
 }
 
 var restRoutes = []restRoute{
+	{"GET /cluster-versions", "DescribeClusterVersions", (*region).describeClusterVersions},
 	{"GET /clusters", "ListClusters", (*region).listClusters},
 	{"GET /clusters/{cluster}", "DescribeCluster", (*region).describeCluster},
 	{"GET /clusters/{cluster}/node-groups", "ListNodegroups", (*region).listNodegroups},

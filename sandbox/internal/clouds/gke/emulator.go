@@ -84,6 +84,9 @@ func (e *emulator) route() {
 		"GET " + zone + "/operations/{operation}": read((*cluster).getZoneOperation, "compute.zoneOperations.get"),
 		"GET " + template:                         read((*cluster).getTemplate, "compute.instanceTemplates.get"),
 
+		"GET " + named + "/:fetchClusterUpgradeInfo": read((*cluster).clusterUpgradeInfo, getCluster),
+		"GET " + pool + "/:fetchNodePoolUpgradeInfo": read((*cluster).poolUpgradeInfo, getCluster),
+
 		"POST /v1/projects/{project}/:testIamPermissions":                           read((*cluster).testPermissions),
 		"POST /v1/projects/{project}/serviceAccounts/{account}/:testIamPermissions": read((*cluster).testPermissions),
 
