@@ -33,10 +33,15 @@ func (p *provider) machines(ctx context.Context, g *group) ([]nodepool.Machine, 
 	if g.managed() || g.holding != nil {
 		listed = g.members()
 	}
+	drift, err := p.driftOf(ctx, g, listed)
+	if err != nil {
+		return nil, err
+	}
 	for _, instance := range listed {
 		id := aws.ToString(instance.InstanceId)
 		machine := newMachine(id, aws.ToString(instance.AvailabilityZone), images[id])
 		machine.Leaving = leaving(instance)
+		machine.Drift = drift[id]
 		machines = append(machines, machine)
 	}
 	slices.SortFunc(machines, func(a, b nodepool.Machine) int { return cmp.Compare(a.ID, b.ID) })

@@ -50,6 +50,8 @@ type provider struct {
 	images sync.Map
 	// instanceImages holds, by group, what each of its instances started from.
 	instanceImages sync.Map
+	// numberedVersions holds, by versionKey, the launch template versions that instances came from.
+	numberedVersions sync.Map
 	// listing is the cluster's groups, and regionGroups all that may share a launch template with them.
 	// The two memories are by Auto Scaling group and by launch template.
 	listing      *calls.Joint[[]nodepool.Group]

@@ -11,6 +11,8 @@ import (
 	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/poolroll/poolroll/internal/calls"
 )
 
 // The moving names of a launch template's versions.
@@ -67,6 +69,16 @@ func (p *provider) templateOf(ctx context.Context, g *group) (templateVersion, e
 	if named == nil {
 		return templateVersion{}, nil
 	}
+	return calls.Once(ctx, templateQuestion{p, keyOf(named)}, func() (templateVersion, error) { return p.readTemplate(ctx, named) })
+}
+
+// templateQuestion lets a look ask once what an alias means.
+type templateQuestion struct {
+	asker *provider
+	versionKey
+}
+
+func (p *provider) readTemplate(ctx context.Context, named *astypes.LaunchTemplateSpecification) (templateVersion, error) {
 	if version, recalled := p.lastTemplate.Recall(ctx, aws.ToString(named.LaunchTemplateId), versionOf(named)); recalled {
 		return version, nil
 	}

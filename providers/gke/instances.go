@@ -20,6 +20,7 @@ import (
 func (p *provider) machines(ctx context.Context, zones []zoneGroup, poolImage string, u *directUpgrade) ([]nodepool.Machine, error) {
 	var machines []nodepool.Machine
 	images := map[string]string{"": ""}
+	older := map[string]shape{}
 	for _, zone := range zones {
 		blue := u != nil && u.isBlue(zone)
 		images[zone.template] = poolImage
@@ -31,11 +32,15 @@ func (p *provider) machines(ctx context.Context, zones []zoneGroup, poolImage st
 				continue
 			}
 			if _, known := images[i.template]; !known {
-				image, err := p.imageOfTemplate(ctx, i.template)
+				old, err := p.shapeAt(ctx, i.template)
 				if err != nil {
 					return nil, err
 				}
-				images[i.template] = image
+				images[i.template], older[i.template] = old.image, old
+			}
+			drift, err := p.driftFrom(ctx, older[i.template], zone.template)
+			if err != nil {
+				return nil, err
 			}
 			machines = append(machines, nodepool.Machine{
 				ID:         i.name,
@@ -44,6 +49,7 @@ func (p *provider) machines(ctx context.Context, zones []zoneGroup, poolImage st
 				Image:      images[i.template],
 				Leaving:    i.leaving,
 				Blue:       blue,
+				Drift:      drift,
 			})
 		}
 	}
@@ -70,20 +76,6 @@ func (p *provider) template(ctx context.Context, link string) (*computepb.Instan
 		}
 	}
 	return template, nil
-}
-
-// imageOfTemplate returns "" if the template is gone or does not say.
-func (p *provider) imageOfTemplate(ctx context.Context, link string) (string, error) {
-	template, err := p.template(ctx, link)
-	if err != nil {
-		return "", err
-	}
-	for _, item := range template.GetProperties().GetMetadata().GetItems() {
-		if item.GetKey() == "kube-labels" {
-			return imageOfLabels(item.GetValue()), nil
-		}
-	}
-	return "", nil
 }
 
 // imageOfLabels joins the two Node labels that each hold half of an image type.

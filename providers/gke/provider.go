@@ -13,6 +13,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"cloud.google.com/go/auth"
@@ -58,6 +59,8 @@ type provider struct {
 	services  services
 	// snapshots serve every pool of the cluster.
 	snapshots *calls.Joint[snapshot]
+	// shapes holds an instance template's shape by its link.
+	shapes sync.Map
 
 	clusters          *container.ClusterManagerClient
 	beta              *beta.Service
