@@ -152,8 +152,8 @@ func (p *planner) planPool(
 	if ref.Karpenter || len(p.Options.Nodes) > 0 {
 		settings.Strategy = spec.Reimage
 	}
-	unsupported := review.Unsupported(pool, settings.Strategy)
-	if len(unsupported) > 0 {
+	// Whether the file's strategy has a say is known only once the target is.
+	if unsupported := review.Unsupported(pool, spec.Reimage); len(unsupported) > 0 {
 		return noTarget, unsupported, nil
 	}
 	if len(p.Options.Nodes) > 0 && pool.Touched() && p.ledgers[ref.Name].Renewal.Reason != spec.RenewNamed {
@@ -169,9 +169,12 @@ func (p *planner) planPool(
 
 	members := pool.Members(p.cluster.snapshot.Nodes)
 	release.Renewal = p.renewalOf(pool, members, settings)
-	if staysWithin(pool, release) && slices.ContainsFunc(members, func(m nodepool.Member) bool { return nodepool.IsRenewed(m, release.Renewal) }) {
+	if renewsWithin(pool, members, release) {
 		// No cloud's own roll replaces a machine that has its release.
 		settings.Strategy = spec.Reimage
+	}
+	if unsupported := review.Unsupported(pool, settings.Strategy); len(unsupported) > 0 {
+		return noTarget, unsupported, nil
 	}
 	plan := runs.NewPoolPlan(ref, pool, members, settings, release)
 	plan.Policy = p.File.PolicyFor(p.Cluster, choice)

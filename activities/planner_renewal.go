@@ -44,3 +44,10 @@ func (p *planner) namedIn(ref nodepool.PoolRef, pool nodepool.Pool) (named, repl
 func staysWithin(pool nodepool.Pool, to spec.Release) bool {
 	return to.Renewal != spec.Renewal{} && to.Admits(pool.Original.Release) && pool.Spare == nil && pool.Original.BlueGreen == nil
 }
+
+// renewsWithin reports whether such a roll has a machine to replace, or has replaced the last and has yet to restore the pool.
+func renewsWithin(pool nodepool.Pool, members []nodepool.Member, to spec.Release) bool {
+	fence := pool.Original.Fence.State
+	isRenewed := func(m nodepool.Member) bool { return nodepool.IsRenewed(m, to.Renewal) }
+	return staysWithin(pool, to) && (fence == nodepool.Fenced || fence == nodepool.Parked || slices.ContainsFunc(members, isRenewed))
+}

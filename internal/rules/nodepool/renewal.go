@@ -58,7 +58,7 @@ func (a RenewalAsk) For(pool Pool, members []Member) spec.Renewal {
 	switch {
 	case renewal.Reason == spec.RenewNamed:
 		return renewal
-	case renewal.MadeBy.IsZero() && !(a.CarriesOn() && pool.Touched()):
+	case renewal.MadeBy.IsZero() && (!a.CarriesOn() || !pool.Touched()):
 		renewal = spec.Renewal{}
 	}
 	renewal.Drifted = pool.Original.Succession != nil || a.Settings.ReplaceDrifted

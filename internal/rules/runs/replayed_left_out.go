@@ -21,6 +21,8 @@ type LeftOut struct {
 	// Oldest is the lowest version among their kubelets.
 	Oldest string `json:"oldestVersion,omitempty"`
 	Why    string `json:"why"`
+	// More is set on the last of a list that was shortened, to the number of entries that it stands for.
+	More int `json:"more,omitempty"`
 }
 
 // ClustersLeftOut are those of a file that the options pass over.
@@ -40,6 +42,10 @@ func FewLeftOut(all []LeftOut) []LeftOut {
 	if len(all) <= most {
 		return all
 	}
-	rest := LeftOut{Why: fmt.Sprintf("and %d more, which poolroll plan --all lists", len(all)-most)}
+	var rest LeftOut
+	for _, left := range all[most:] {
+		rest.More += max(left.More, 1)
+	}
+	rest.Why = fmt.Sprintf("and %d more, which poolroll plan --all lists", rest.More)
 	return append(all[:most:most], rest)
 }
