@@ -35,9 +35,13 @@ func TestTheChartLintsAndRefusesWhatCannotWork(t *testing.T) {
 			t.Errorf("the chart lacks %q", want)
 		}
 	}
+	if target := run(t, helm, "template", chart, "--values="+examples+"target.yaml"); strings.Contains(target, "karpenter.sh") {
+		t.Error("the role covers Karpenter unasked")
+	}
 	for setting, want := range map[string]string{
 		"nats.url=nats://me:secret@nats": "holds a credential",
 		"rbac.forceDelete=true":          "would go to nobody",
+		"rbac.karpenter=true":            "would go to nobody",
 		"worker.replicas=0":              "keda.enabled needs",
 		"worker.replica=3":               "replica",
 	} {

@@ -21,6 +21,7 @@ type initFlags struct {
 	// discoveries has one entry for each kind of pool whose clusters can be listed.
 	discoveries []*discoveryFlag
 	aws         awsFlags
+	karpenter   bool
 }
 
 // discoveryFlag is a kind's flag, with the places that it was given.
@@ -69,6 +70,7 @@ func newInitCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringArrayVar(&from.states, "terraform", nil,
 		"the clusters in this `file` from terraform show -json, or state file; - is standard input; repeat it for more")
+	flags.BoolVar(&from.karpenter, "karpenter", false, "have the file roll the clusters' Karpenter NodePools too; with --terraform, this asks the clusters")
 	from.aws.addTo(command)
 	sources := []string{"terraform"}
 	for _, kind := range builtin.Kinds() {
@@ -121,5 +123,6 @@ func (f *initFlags) readStates(command *cobra.Command) (draft.File, error) {
 		fmt.Fprintf(command.ErrOrStderr(), "No one credential reaches all of the AWS accounts %s. "+
 			"Give their clusters a profile or a role in the file, or run this again with --aws-profile or --aws-role.\n", text.JoinNames(accounts))
 	}
-	return file, nil
+	err = f.addNodePoolsToStates(command.Context(), &file)
+	return file, err
 }

@@ -34,6 +34,9 @@ func (f *initFlags) discover(command *cobra.Command) (draft.File, error) {
 	for i := range sightings {
 		sightings[i].At, sightings[i].Err = locations[i], errs[i]
 	}
+	if err := f.addNodePoolsToSightings(command.Context(), sightings); err != nil {
+		return draft.File{}, err
+	}
 	file := draft.FromSightings(sightings)
 	if len(file.Clusters) == 0 {
 		return file, badInput(errors.New("no pool there can be upgraded: " + text.JoinClauses(file.LeftOut)))

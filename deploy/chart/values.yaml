@@ -83,6 +83,8 @@ rbac:
   forceDelete: false
   # For secondReplica: true.
   secondReplica: false
+  # For a file that rolls Karpenter's NodePools. A NodeClaim launches a machine, and its deletion ends one.
+  karpenter: false
   # For poolroll hpa.
   federatedHpa: false
 

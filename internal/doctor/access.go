@@ -32,7 +32,8 @@ func (e *exam) testRights(ctx context.Context) {
 	}
 	client, err := ask(ctx, e.Doctor, func(ctx context.Context) (kubernetes.Interface, error) { return e.reach(ctx, e.cluster.Location) })
 	if err == nil {
-		err = e.Persist(ctx, func(ctx context.Context) error { return e.reviewAccess(ctx, client, rightsFor(settings...)) })
+		rights := append(rightsFor(settings...), e.testKarpenter(ctx, client)...)
+		err = e.Persist(ctx, func(ctx context.Context) error { return e.reviewAccess(ctx, client, rights) })
 	}
 	if err != nil {
 		e.unreachable(err)

@@ -57,7 +57,7 @@ func (d Doctor) Examine(ctx context.Context, file spec.Upgrade, options runs.Opt
 func checkPoolNames(exams []*exam, options runs.Options) error {
 	for _, name := range options.Pools {
 		mayHave := func(e *exam) bool {
-			return !e.listed || slices.ContainsFunc(e.subjects, func(s subject) bool { return s.pool == name || s.choice == name })
+			return !e.listed || e.takesEveryNodePool() && e.nodePools.unread != nil || slices.ContainsFunc(e.subjects, func(s subject) bool { return s.pool == name || s.choice == name })
 		}
 		if !slices.ContainsFunc(exams, mayHave) {
 			return fmt.Errorf("--pool %s: %w in the upgrade; poolroll plan lists its pools", name, ErrNoPool)
@@ -81,6 +81,8 @@ type exam struct {
 	groups    []nodepool.Group
 	leftovers []Leftover
 	subjects  []subject
+	// nodePools is nil until they have been asked for.
+	nodePools *nodePools
 }
 
 // subject is a pool, and how it would be rolled.
@@ -89,6 +91,8 @@ type subject struct {
 	choice, pool string
 	group        nodepool.Group
 	settings     spec.Settings
+	// karpenter is set for a NodePool. Its group has no name if it could not be listed.
+	karpenter bool
 }
 
 func (d Doctor) newExam(file spec.Upgrade, cluster spec.Cluster) *exam {
@@ -109,6 +113,8 @@ func (e *exam) survey(ctx context.Context, options runs.Options) error {
 		}
 	} else if !e.listed {
 		choices = options.Pools
+	} else if e.takesEveryNodePool() {
+		choices = append(choices, e.nodePoolNames(ctx)...)
 	}
 	for _, choice := range choices {
 		name := nodepool.ResolveName(e.groups, choice)
@@ -116,12 +122,19 @@ func (e *exam) survey(ctx context.Context, options runs.Options) error {
 			continue
 		}
 		pool, err := nodepool.Find(e.groups, name)
-		if !e.listed {
-			pool.Original.Name = name
-		} else if err != nil {
+		s := subject{choice: choice, pool: name, group: pool.Original, settings: e.file.SettingsFor(e.cluster, choice)}
+		switch {
+		case !e.listed:
+			s.group.Name, s.karpenter = name, name != nodepool.WithoutPrefix(name)
+		case err == nil:
+		case slices.Contains(nodepool.Names(e.groups), name):
 			return noPool(e.cluster.Name, err)
+		default:
+			if s, err = e.findNodePool(ctx, choice, err); err != nil {
+				return noPool(e.cluster.Name, err)
+			}
 		}
-		e.subjects = append(e.subjects, subject{choice, name, pool.Original, e.file.SettingsFor(e.cluster, choice)})
+		e.subjects = append(e.subjects, s)
 		e.report.Pools = append(e.report.Pools, name)
 	}
 	return nil
@@ -186,7 +199,7 @@ func (e *exam) test(ctx context.Context) {
 		e.report.Results.add(Result{Area: Kubernetes, Name: allRights, Outcome: probe.Untested, Reason: reason})
 		return
 	}
-	if e.listed && len(e.subjects) == 0 {
+	if e.listed && len(e.subjects) == 0 && !e.takesEveryNodePool() {
 		return
 	}
 	e.testPermissions(ctx)

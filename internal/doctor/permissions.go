@@ -12,11 +12,12 @@ import (
 const allPermissions = "the cloud's permissions"
 
 func (e *exam) testPermissions(ctx context.Context) {
-	if len(e.subjects) == 0 {
+	if !e.listed && len(e.subjects) == 0 {
 		e.testWithoutPools(ctx)
 	}
 	for _, s := range e.subjects {
-		if !e.askPermissionTest(ctx, s) {
+		// A NodePool needs no more of the cloud than the sign-in has read.
+		if !s.karpenter && !e.askPermissionTest(ctx, s) {
 			e.tryReads(ctx, s)
 		}
 	}

@@ -34,7 +34,14 @@ func (d Doctor) Propose(ctx context.Context, file spec.Upgrade, cluster spec.Clu
 		return Proposal{}, err
 	}
 	p := Proposal{Pool: e.ref(pool), exam: e}
-	if e.listed {
+	switch {
+	case !e.listed:
+	case len(e.subjects) == 0:
+		e.readFailed("listing the NodePools", pool, e.nodePools.unread)
+	case e.subjects[0].karpenter:
+		e.readFailed("making a scratch copy", pool, refuse("%s is a Karpenter NodePool, and --prove copies only a cloud's pools; "+
+			"poolroll doctor without --prove tests the rights, and tries a NodeClaim as a dry run", pool))
+	default:
 		p.subject = e.subjects[0]
 		p.Pool.Name = p.subject.pool
 		p.planScratch(ctx)

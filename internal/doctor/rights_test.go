@@ -86,6 +86,17 @@ func TestTheRightsAreThoseOfTheChart(t *testing.T) {
 	}
 }
 
+func TestTheRightsForNodePoolsAreThoseOfTheChart(t *testing.T) {
+	want := needed(spec.DefaultSettings())
+	for _, right := range karpenterRights(true, true) {
+		want = append(want, spelt(right))
+	}
+	slices.Sort(want)
+	if diff := gocmp.Diff(chartRights(t, "karpenter"), want); diff != "" {
+		t.Errorf("the chart (-) and the doctor (+) differ:\n%s", diff)
+	}
+}
+
 func TestTheCloudsOwnRollNeedsNoRightToDrain(t *testing.T) {
 	native := spec.Settings{Strategy: spec.Native, OnDrainTimeout: spec.OnTimeoutForce, SecondReplica: true}
 	for _, right := range rightsFor(native) {

@@ -18,6 +18,9 @@ func (e *exam) testStrategies(ctx context.Context) {
 	}
 	for _, s := range e.subjects {
 		result := Result{Area: Cloud, Name: fmt.Sprintf("the strategy %s", s.settings.Strategy), Pools: []string{s.pool}}
+		if s.karpenter {
+			result.Area, result.Name = Kubernetes, "the roll of a NodePool"
+		}
 		findings, err := ask(ctx, e.Doctor, func(ctx context.Context) ([]runs.Finding, error) { return e.review(ctx, s) })
 		if err != nil {
 			result.Outcome, result.Reason = probe.Untested, err.Error()
@@ -34,17 +37,24 @@ func (e *exam) testStrategies(ctx context.Context) {
 }
 
 func (e *exam) review(ctx context.Context, s subject) ([]runs.Finding, error) {
-	pool, err := nodepool.Find(e.groups, s.pool)
+	provider, groups, name := e.cloud.Provider, e.groups, s.pool
+	if s.karpenter {
+		provider, groups, name = e.nodePools.provider, e.nodePools.groups, s.group.Name
+		if name == "" {
+			return nil, refuse("the NodePool could not be read")
+		}
+	}
+	pool, err := nodepool.Find(groups, name)
 	if err != nil {
 		return nil, err
 	}
-	if pool.Original, err = e.cloud.Group(ctx, s.group.Name); err != nil {
+	if pool.Original, err = provider.Group(ctx, s.group.Name); err != nil {
 		return nil, err
 	}
 	if findings := review.Unsupported(pool, s.settings.Strategy); len(findings) > 0 {
 		return findings, nil
 	}
-	release, err := e.cloud.Resolve(ctx, s.group.Name, e.file.TargetFor(e.cluster, s.choice), s.settings.Strategy)
+	release, err := provider.Resolve(ctx, s.group.Name, e.file.TargetFor(e.cluster, s.choice), s.settings.Strategy)
 	switch {
 	case refused(err):
 		// Whether the target can be had is for the plan to say.
@@ -52,5 +62,5 @@ func (e *exam) review(ctx context.Context, s subject) ([]runs.Finding, error) {
 	case err != nil:
 		return nil, err
 	}
-	return e.cloud.Review(ctx, s.group.Name, release, s.settings)
+	return provider.Review(ctx, s.group.Name, release, s.settings)
 }

@@ -11,10 +11,11 @@ import (
 
 // Sighting is what a cloud says of a cluster that it has listed.
 type Sighting struct {
-	At     spec.Location
-	Plane  spec.ControlPlane
-	Tags   map[string]string
-	Groups []nodepool.Group
+	At        spec.Location
+	Plane     spec.ControlPlane
+	Tags      map[string]string
+	Groups    []nodepool.Group
+	NodePools NodePools
 	// Err is why the rest is missing, if it is.
 	Err error
 }
@@ -58,7 +59,14 @@ func (f *File) add(seen Sighting) {
 		}
 	}
 	// An entry with no pools would stand for all of them.
-	if len(cluster.Pools) > 0 || len(seen.Groups) == 0 {
+	if len(cluster.Pools) == 0 && len(seen.Groups) > 0 {
+		cluster.Pools = []Pool{}
+	}
+	cluster.AddNodePools(seen.NodePools)
+	switch {
+	case len(cluster.Pools) > 0 || len(seen.Groups) == 0:
 		f.Clusters = append(f.Clusters, cluster)
+	case len(seen.NodePools.Names) > 0:
+		f.LeftOut = append(f.LeftOut, "The Karpenter NodePools of "+seen.Plane.ID+" are left out; to roll them, run init with --karpenter")
 	}
 }

@@ -28,6 +28,7 @@ type Cluster struct {
 	// Tags are the cloud's. Those that can be become labels.
 	Tags                  map[string]string
 	GKEUpgradeConcurrency *int
+	Karpenter             *bool
 	Pools                 []Pool
 	Notes                 []string
 }
@@ -105,6 +106,7 @@ func (c Cluster) entry(name string) (spec.Cluster, []string) {
 	labels, dropped := labelsOf(c.Tags)
 	entry := spec.Cluster{
 		Name: name, Labels: labels, Location: c.Location, GKEUpgradeConcurrency: c.GKEUpgradeConcurrency, Terraform: map[string]string{},
+		Karpenter: c.Karpenter,
 	}
 	notes := slices.Concat(c.Notes, dropped)
 	for _, pool := range c.Pools {

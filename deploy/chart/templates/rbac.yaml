@@ -31,6 +31,10 @@ rules:
   - {apiGroups: [apps], resources: [deployments], verbs: [get, patch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, patch]}
   {{- end }}
+  {{- if .Values.rbac.karpenter }}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [get, list, patch]}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, create, patch, delete]}
+  {{- end }}
   {{- if .Values.rbac.federatedHpa }}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch, create, update, delete]}
   {{- end }}
@@ -60,6 +64,6 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: {{- toYaml $subjects | nindent 2 }}
-{{- else if or .Values.rbac.forceDelete .Values.rbac.secondReplica -}}
-{{- fail "rbac.forceDelete and rbac.secondReplica would go to nobody; set rbac.subjects or worker.localContext" -}}
+{{- else if or .Values.rbac.forceDelete .Values.rbac.secondReplica .Values.rbac.karpenter -}}
+{{- fail "rbac.forceDelete, rbac.secondReplica and rbac.karpenter would go to nobody; set rbac.subjects or worker.localContext" -}}
 {{- end }}
