@@ -30,14 +30,16 @@ var benchTimings = sandboxtest.Timings{Boot: 10 * time.Second, BootJitter: 6 * t
 // A way is one row of the benchmark. Its prepare returns the roll that is timed.
 type way struct {
 	name, cloud string
-	selfManaged bool
+	pool        sandboxtest.Pool
 	surge       int
 	prepare     func(*testing.B, *sandboxtest.Sandbox) func()
 }
 
 func (w way) isPoolroll() bool {
-	return w.name != "lock-step" && !strings.HasPrefix(w.name, "sliding-window")
+	return w.name != "lock-step" && !w.isKarpenter() && !strings.HasPrefix(w.name, "sliding-window")
 }
+
+func (w way) isKarpenter() bool { return w.name == "karpenter" }
 
 func (w way) isNative() bool { return strings.HasSuffix(w.name, "native") }
 
@@ -64,11 +66,14 @@ func byPoolroll(surge int, strategy fleet.Strategy) func(*testing.B, *sandboxtes
 
 // BenchmarkRoll is make bench. docs/performance.md has its method and its figures.
 func BenchmarkRoll(b *testing.B) {
+	group, nodePool := sandboxtest.Pool{SelfManaged: true}, sandboxtest.Pool{Karpenter: true}
 	ways := []way{
-		{"lock-step", "eks", true, benchSurge, byPeer(benchSurge, (*peer).lockStep)},
-		{"sliding-window", "eks", true, benchSurge, byPeer(benchSurge, (*peer).slidingWindow)},
-		{"sliding-window-of-24", "eks", true, benchNodes, byPeer(benchNodes, (*peer).slidingWindow)},
-		{"poolroll", "eks", true, benchSurge, byPoolroll(benchSurge, fleet.Reimage)},
+		{"lock-step", "eks", group, benchSurge, byPeer(benchSurge, (*peer).lockStep)},
+		{"sliding-window", "eks", group, benchSurge, byPeer(benchSurge, (*peer).slidingWindow)},
+		{"sliding-window-of-24", "eks", group, benchNodes, byPeer(benchNodes, (*peer).slidingWindow)},
+		{"poolroll", "eks", group, benchSurge, byPoolroll(benchSurge, fleet.Reimage)},
+		{"karpenter", "eks", nodePool, benchSurge, byKarpenter},
+		{"karpenter-poolroll", "eks", nodePool, benchSurge, byPoolroll(benchSurge, fleet.Reimage)},
 	}
 	for _, cloud := range []string{"eks", "aks", "gke"} {
 		for _, strategy := range []fleet.Strategy{fleet.Reimage, fleet.Replace, fleet.Direct, fleet.Native} {
@@ -76,7 +81,7 @@ func BenchmarkRoll(b *testing.B) {
 			if strategy == fleet.Direct && cloud != "eks" {
 				surge = benchNodes
 			}
-			ways = append(ways, way{fmt.Sprintf("managed-%s-%s", cloud, strategy), cloud, false, surge, byPoolroll(surge, strategy)})
+			ways = append(ways, way{fmt.Sprintf("managed-%s-%s", cloud, strategy), cloud, sandboxtest.Pool{}, surge, byPoolroll(surge, strategy)})
 		}
 	}
 	results := map[string]rollFigures{}
@@ -95,7 +100,9 @@ func BenchmarkRoll(b *testing.B) {
 	}
 
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nway\tseconds\tof lock-step\tof sliding window\tof a window of 24\tmoves per pod\textra machine-seconds")
+	rollOntoABadImage(b, table)
+	fmt.Fprintln(table, "\nway\tseconds\tof lock-step\tof sliding window\tof a window of 24\tof Karpenter\t"+
+		"moves per pod\textra machine-seconds\tpeak machines\tmachines at the end\tlongest shortage")
 	row := func(name string, took time.Duration, rest string) {
 		share := func(other string) string {
 			if results[other].took == 0 {
@@ -103,18 +110,19 @@ func BenchmarkRoll(b *testing.B) {
 			}
 			return fmt.Sprintf("%.2f", took.Seconds()/results[other].took.Seconds())
 		}
-		fmt.Fprintf(table, "%s\t%.1f\t%s\t%s\t%s\t%s\n",
-			name, took.Seconds(), share("lock-step"), share("sliding-window"), share("sliding-window-of-24"), rest)
+		fmt.Fprintf(table, "%s\t%.1f\t%s\t%s\t%s\t%s\t%s\n",
+			name, took.Seconds(), share("lock-step"), share("sliding-window"), share("sliding-window-of-24"), share("karpenter"), rest)
 	}
 	for _, w := range ways {
 		if result, ran := results[w.name]; ran {
-			row(w.name, result.took, fmt.Sprintf("%.2f\t%.0f", result.movesPerPod, result.extra.Seconds()))
+			row(w.name, result.took, fmt.Sprintf("%.2f\t%.0f\t%d\t%d\t%.1f",
+				result.movesPerPod, result.machines.extra.Seconds(), result.machines.peak, result.machines.last, result.shortage.Seconds()))
 		}
 	}
-	row("boots and deletes alone", benchNodes/benchSurge*(benchTimings.Boot+benchTimings.BootJitter/2+benchTimings.Delete), "\t")
+	row("boots and deletes alone", benchNodes/benchSurge*(benchTimings.Boot+benchTimings.BootJitter/2+benchTimings.Delete), "\t\t\t\t")
 	fmt.Fprintln(table, "\nway\t"+slotHeadings)
 	for _, w := range ways {
-		if result, ran := results[w.name]; ran && !w.isNative() {
+		if result, ran := results[w.name]; ran && !w.isNative() && !w.isKarpenter() {
 			fmt.Fprintf(table, "%s\t%s\n", w.name, result.slots)
 		}
 	}
@@ -131,17 +139,23 @@ func once(b *testing.B, name string, run func(*testing.B)) {
 }
 
 type rollFigures struct {
-	took, extra time.Duration
-	movesPerPod float64
-	slots       slotProfile
+	took, shortage time.Duration
+	machines       machineUse
+	movesPerPod    float64
+	slots          slotProfile
+}
+
+func startBenchPool(b *testing.B, cloud string, pool sandboxtest.Pool) *sandboxtest.Sandbox {
+	pool.Name, pool.Nodes, pool.Zones, pool.CPU = "apps", benchNodes, 3, 4
+	sandbox := sandboxtest.Start(b, sandboxtest.Spec{Clusters: []sandboxtest.Cluster{{
+		Name: "east", Cloud: cloud, Timings: benchTimings, Manifests: benchWorkloads(), Pools: []sandboxtest.Pool{pool},
+	}}})
+	awaitBudgets(b, sandbox)
+	return sandbox
 }
 
 func (w way) measure(b *testing.B) (figures rollFigures) {
-	sandbox := sandboxtest.Start(b, sandboxtest.Spec{Clusters: []sandboxtest.Cluster{{
-		Name: "east", Cloud: w.cloud, Timings: benchTimings, Manifests: benchWorkloads(),
-		Pools: []sandboxtest.Pool{{Name: "apps", Nodes: benchNodes, Zones: 3, CPU: 4, SelfManaged: w.selfManaged}},
-	}}})
-	awaitBudgets(b, sandbox)
+	sandbox := startBenchPool(b, w.cloud, w.pool)
 	recorder, err := audit.Start(b.Context(), sandbox.Client("east"))
 	check(b, err)
 	roll := w.prepare(b, sandbox)
@@ -149,8 +163,13 @@ func (w way) measure(b *testing.B) (figures rollFigures) {
 	stop := meterMachines(sandbox)
 	began := time.Now()
 	roll()
-	figures.took, figures.extra = time.Since(began), stop()
+	figures.took, figures.machines = time.Since(began), stop()
 
+	if w.isKarpenter() {
+		// Its last pods may still be starting, which counts toward its shortage but not its time.
+		awaitBudgets(b, sandbox)
+	}
+	ended := time.Now()
 	record, err := recorder.Stop(b.Context())
 	check(b, err)
 	expect := audit.Expect{Size: benchNodes, MaxSurge: w.surge, Version: "1.36"}
@@ -163,6 +182,10 @@ func (w way) measure(b *testing.B) (figures rollFigures) {
 			b.Log("the cloud's own roll makes no such promise: ", violation)
 			continue
 		}
+		// Karpenter deletes a Node and then drains it behind a finalizer, which the audit takes for harm. It keeps to no size either.
+		if w.isKarpenter() && violation.Promise != audit.Upgraded {
+			continue
+		}
 		// The scripts end without waiting for the pods that they have moved.
 		if w.isPoolroll() || violation.Promise != audit.Well {
 			b.Error(violation)
@@ -171,32 +194,44 @@ func (w way) measure(b *testing.B) (figures rollFigures) {
 	for _, moves := range record.Figures(nil).Moves {
 		figures.movesPerPod += float64(moves) / benchPods
 	}
+	figures.shortage = longestShortage(record, ended)
 	figures.slots = profileSlots(record, began, figures.took, w.surge)
 	fmt.Printf("%s: %.1f s, %s\n", w.name, figures.took.Seconds(), figures.slots)
 	return figures
 }
 
-// meterMachines adds up the time of the machines beyond the pool's size, booting ones too, until it is stopped.
-func meterMachines(sandbox *sandboxtest.Sandbox) (stop func() time.Duration) {
+// machineUse counts booting and terminating machines too. extra is the time of those beyond the pool's size.
+type machineUse struct {
+	extra      time.Duration
+	peak, last int
+}
+
+// meterMachines counts the machines every second, until it is stopped.
+func meterMachines(sandbox *sandboxtest.Sandbox) (stop func() machineUse) {
 	const interval = time.Second
-	stopping, total := make(chan struct{}), make(chan time.Duration)
+	stopping, total := make(chan struct{}), make(chan machineUse)
+	count := func() (machines int) {
+		for _, pool := range sandbox.Show().Pools("east") {
+			machines += len(pool)
+		}
+		return machines
+	}
 	go func() {
-		var extra time.Duration
+		var use machineUse
 		for tick := time.Tick(interval); ; {
 			select {
 			case <-stopping:
-				total <- extra
+				use.last = count()
+				total <- use
 				return
 			case <-tick:
 			}
-			machines := 0
-			for _, pool := range sandbox.Show().Pools("east") {
-				machines += len(pool)
-			}
-			extra += time.Duration(max(0, machines-benchNodes)) * interval
+			machines := count()
+			use.peak = max(use.peak, machines)
+			use.extra += time.Duration(max(0, machines-benchNodes)) * interval
 		}
 	}()
-	return func() time.Duration {
+	return func() machineUse {
 		close(stopping)
 		return <-total
 	}

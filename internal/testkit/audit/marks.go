@@ -45,6 +45,8 @@ func marksOn(node *corev1.Node) (own, shared []string) {
 		switch {
 		case isShared:
 			shared = append(shared, mark)
+		case strings.Contains(mark, " sandbox.poolroll.io/"):
+			// The sandbox sets these, and poolroll knows nothing of them.
 		case strings.Contains(strings.ToLower(mark), "poolroll"):
 			own = append(own, mark)
 		}
