@@ -14,6 +14,13 @@ import (
 // patchOnOffer warns of a patch that the target passes over, though it seems to ask for the newest.
 func (p *planner) patchOnOffer(ctx context.Context, plan runs.PoolPlan, group string, target spec.Target) ([]runs.Finding, error) {
 	staysOnMinor := target.Version == "" || strings.Count(target.Version, ".") == 1
+	if plan.Karpenter && !p.Options.Rollback && len(p.Options.Nodes) == 0 && (target.Image == spec.ImageLatest || target.Version == spec.VersionLatestPatch) {
+		return runs.ApplyWaivers([]runs.Finding{{
+			Code: spec.CodeNotRead, Severity: runs.Warning, Object: spec.PoolObject(plan.Name),
+			Message: "its NodeClass alone picks the image, so only drift was looked at, and not whether that image is the newest",
+			Fix:     "keep the NodeClass current; poolroll nodes shows how old the image is",
+		}}, plan.Policy.Waive), nil
+	}
 	if p.Options.Rollback || len(p.Options.Nodes) > 0 || plan.Karpenter || target.Image != spec.ImageLatest || !staysOnMinor || plan.To.Version != plan.From.Version {
 		return nil, nil
 	}

@@ -109,7 +109,7 @@ func poolFinder(all, among []nodepool.Group) func(*corev1.Node) string {
 	// A Node with no provider's ID is nobody's machine.
 	delete(byMachine, "")
 	return func(node *corev1.Node) string {
-		if pool := nodepool.NodePoolOf(node, all); pool != "" {
+		if pool := nodepool.KarpenterPoolOf(node, all); pool != "" {
 			return pool
 		}
 		for _, group := range among {

@@ -84,7 +84,7 @@ func (f *runFlags) rollbackOf(command *cobra.Command, s session, last control.Ru
 	input := workflows.UpgradeInput{Upgrade: spec.Upgrade{Name: last.Name}, Options: f.options}
 	input.Options.Rollback, input.Options.Earlier = true, last.Origins()
 	if unchanged := last.Unchanged(); len(unchanged) > 0 {
-		fmt.Fprintf(out, "These were at the target when it first looked, so no earlier release is known, and they stay as they are: %s.\n",
+		fmt.Fprintf(out, "These were at the target when it first looked, or only had nodes replaced, so no earlier release is known, and they stay as they are: %s.\n",
 			view.Plain(text.JoinNames(unchanged)))
 	}
 	if len(input.Options.Earlier) == 0 {

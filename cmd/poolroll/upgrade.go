@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,7 @@ func newUpgradeCommand() *cobra.Command {
 					switch {
 					case last.ID == "" || last.Phase.Ended():
 						input.Options.Earlier = last.Origins()
-						input.Options.Unfinished = runs.UnfinishedRenewal(last.Status, run.options.AllNodes, run.options.Nodes)
+						input.Options.Unfinished = runs.UnfinishedRenewal(last.Status, run.options.AllNodes, run.options.Nodes, time.Now())
 						input.Options.Source = source.read
 						return run.start(command, s, input)
 					case last.Rollback:

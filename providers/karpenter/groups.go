@@ -63,11 +63,15 @@ func (p *provider) Group(ctx context.Context, name string) (nodepool.Group, erro
 	return group, nil
 }
 
+// startTime is how long a node may take to be initialized. One that never is, for want of a device, runs pods all the same.
+const startTime = 5 * time.Minute
+
 // machines leaves out what Karpenter is still bringing up for Pending pods: a roll neither waits for those nor counts on them.
 func (r reading) machines() (machines []nodepool.Machine) {
 	for _, claim := range r.claims {
 		drift := claim.driftFrom(r.pool)
-		started := meta.IsStatusConditionTrue(claim.Status.Conditions, conditionInitialized) || drift != "" && claim.Status.NodeName != ""
+		started := meta.IsStatusConditionTrue(claim.Status.Conditions, conditionInitialized) ||
+			claim.Status.NodeName != "" && (drift != "" || time.Since(claim.CreationTimestamp.Time) > startTime)
 		if !claim.launched() || !started && !isMarked(claim.ObjectMeta) {
 			continue
 		}
@@ -131,11 +135,18 @@ const launchPatience = time.Minute
 
 func (r reading) launchFailure(now time.Time) nodepool.LaunchFailure {
 	for _, claim := range r.unlaunched() {
-		launch := meta.FindStatusCondition(claim.Status.Conditions, conditionLaunched)
-		failed := launch != nil && launch.Status != metav1.ConditionTrue && launch.Reason != "AwaitingReconciliation"
-		if failed && now.Sub(claim.CreationTimestamp.Time) > launchPatience {
-			return nodepool.LaunchFailure{ID: claim.Name, Message: "NodeClaim " + claim.Name + ": " + launch.Reason + ": " + launch.Message}
+		if failure := failureOf(claim, now); failure != "" {
+			return nodepool.LaunchFailure{ID: claim.Name, Message: "NodeClaim " + claim.Name + ": " + failure}
 		}
 	}
 	return nodepool.LaunchFailure{}
+}
+
+func failureOf(claim nodeClaim, now time.Time) string {
+	launch := meta.FindStatusCondition(claim.Status.Conditions, conditionLaunched)
+	failed := launch != nil && launch.Status != metav1.ConditionTrue && launch.Reason != "AwaitingReconciliation"
+	if !failed || now.Sub(claim.CreationTimestamp.Time) <= launchPatience {
+		return ""
+	}
+	return launch.Reason + ": " + launch.Message
 }

@@ -109,8 +109,8 @@ func (r reading) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) 
 	return pods.Items, nil
 }
 
-// launchWait is how long an operation stays with its NodeClaims. From then on the pool's survey shows them as not launched.
-const launchWait = 20 * time.Second
+// launchWait outlasts the five minutes that Karpenter gives a launch. On Azure one may fail only once the machine has.
+const launchWait = 6 * time.Minute
 
 // Poll looks for a NodeClaim that is gone before its launch, which is all that Karpenter says of a lack of capacity.
 func (p *provider) Poll(ctx context.Context, operation providers.Operation) (ended bool, err error) {
@@ -130,7 +130,7 @@ func (p *provider) Poll(ctx context.Context, operation providers.Operation) (end
 			failed = append(failed, made)
 		case err != nil:
 			return false, classify(err, "read NodeClaim %s", made.Claim)
-		case !claim.launched() && time.Since(claim.CreationTimestamp.Time).Abs() < launchWait:
+		case !claim.launched() && failureOf(claim, time.Now()) == "" && time.Since(claim.CreationTimestamp.Time).Abs() < launchWait:
 			return false, nil
 		}
 	}

@@ -69,11 +69,12 @@ type nodeClaim struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              claimSpec `json:"spec"`
 	Status            struct {
-		NodeName   string              `json:"nodeName,omitempty"`
-		ProviderID string              `json:"providerID,omitempty"`
-		ImageID    string              `json:"imageID,omitempty"`
-		Capacity   corev1.ResourceList `json:"capacity,omitempty"`
-		Conditions []metav1.Condition  `json:"conditions,omitempty"`
+		NodeName    string              `json:"nodeName,omitempty"`
+		ProviderID  string              `json:"providerID,omitempty"`
+		ImageID     string              `json:"imageID,omitempty"`
+		Capacity    corev1.ResourceList `json:"capacity,omitempty"`
+		Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+		Conditions  []metav1.Condition  `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
 }
 

@@ -1,10 +1,13 @@
 package karpenter
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
@@ -36,11 +39,23 @@ func (p *provider) Resolve(ctx context.Context, group string, target spec.Target
 			return release, err
 		}
 	}
-	r, err := p.read(ctx, group)
+	r, err := p.readJudged(ctx, group)
 	if err != nil {
 		return release, err
 	}
 	return release, r.requireOnOffer(release)
+}
+
+// readJudged gives Karpenter a moment to see a change that was just applied. Until it has, no node shows as drifted.
+func (p *provider) readJudged(ctx context.Context, group string) (r reading, err error) {
+	const interval, patience = 250 * time.Millisecond, 5 * time.Second
+	_ = wait.PollUntilContextTimeout(ctx, interval, patience, true, func(context.Context) (bool, error) { // The last reading says why.
+		if r, err = p.read(ctx, group); err == nil {
+			err = r.requireSeen()
+		}
+		return providers.KindOf(err) != providers.Busy, nil
+	})
+	return r, cmp.Or(err, ctx.Err())
 }
 
 // requireOnOffer refuses a release that Karpenter would not launch, as a node shows that lacks it and has not drifted.
@@ -67,7 +82,7 @@ func (r reading) members() []nodepool.Member {
 
 // ResolveRollback goes back only once the owner has put the NodeClass back. Until then a roll of the drifted nodes would go forward.
 func (p *provider) ResolveRollback(ctx context.Context, group string, earlier spec.Release, _ spec.Strategy) (spec.Release, error) {
-	r, err := p.read(ctx, group)
+	r, err := p.readJudged(ctx, group)
 	if err != nil {
 		return spec.Release{}, err
 	}
@@ -79,8 +94,8 @@ func (p *provider) ResolveRollback(ctx context.Context, group string, earlier sp
 		return spec.Release{}, refuse("poolroll never changes a NodeClass: put %s %s back to %s, and run this again. "+
 			"To undo a change that was not of the image, undo it there and run poolroll upgrade", class.Kind, class.Name, earlier)
 	}
-	// The pool may have an image for each architecture, so only the version is held to.
-	release := spec.Release{Version: earlier.Version}
+	// With the image in it, a NodeClass that gives a third one stops the roll at its first successor.
+	release := spec.Release{Version: earlier.Version, Image: earlier.Image}
 	return release, r.requireOnOffer(release)
 }
 

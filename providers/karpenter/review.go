@@ -42,7 +42,9 @@ func (p *provider) Review(ctx context.Context, group string, _ spec.Release, set
 			tracker+" tracks this static NodePool; if it puts spec.replicas back in mid-roll, Karpenter drains nodes of its own choice",
 			"have it ignore /spec/replicas and /spec/limits, or suspend it for the roll, and waive this finding")
 	}
-	if settings.MaxSurge.Value == 0 {
+	// Karpenter launches nothing in a static pool that is held, so that needs our NodeClaims whatever its surge.
+	static := r.pool.Spec.Replicas != nil
+	if settings.MaxSurge.Value == 0 && !static {
 		return findings, nil
 	}
 	refusal, allowed, err := r.tryCreation(ctx)
@@ -55,8 +57,11 @@ func (p *provider) Review(ctx context.Context, group string, _ spec.Release, set
 		if service == "" {
 			service = "the cluster"
 		}
-		add(runs.Blocker, spec.CodeUnsupportedPool, fmt.Sprintf("%s takes no NodeClaim from poolroll, so no successor can come up first: %s", service, refusal),
-			"set maxSurge: 0 and maxUnavailable: 1 for it, so that Karpenter launches nodes as each drain leaves pods Pending")
+		fix := "set maxSurge: 0 and maxUnavailable: 1 for it, so that Karpenter launches nodes as each drain leaves pods Pending"
+		if static {
+			fix = "leave this static pool out, and let Karpenter roll it under its own budgets"
+		}
+		add(runs.Blocker, spec.CodeUnsupportedPool, fmt.Sprintf("%s takes no NodeClaim from poolroll, so no successor can come up first: %s", service, refusal), fix)
 	}
 	return findings, err
 }

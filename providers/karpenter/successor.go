@@ -54,7 +54,7 @@ func newClaim(pool nodePool, succeeds string) nodeClaim {
 // newSuccessor returns a NodeClaim that has room for the pods of an old one.
 func newSuccessor(pool nodePool, old nodeClaim, pods []corev1.Pod, like likeness) nodeClaim {
 	claim := newClaim(pool, old.Name)
-	claim.Spec.Resources.Requests = sumOfRequests(pods)
+	claim.Spec.Resources.Requests = withinReach(sumOfRequests(pods), old.Status.Allocatable)
 	refused := map[string]bool{}
 	typeRefused := old.driftFrom(pool) == "InstanceTypeNotFound"
 	zoneRefused := false
@@ -87,8 +87,24 @@ func newSuccessor(pool nodePool, old nodeClaim, pods []corev1.Pod, like likeness
 			claim.pin(key, value)
 		}
 	}
+	if old.Labels[capacityTypeLabel] == "reserved" && like != anywhere && !refused[capacityTypeLabel] {
+		claim.Spec.Requirements = append(claim.Spec.Requirements, requirement{Key: capacityTypeLabel, Operator: corev1.NodeSelectorOpNotIn, Values: []string{"spot"}})
+	}
 	claim.labelFromRequirements()
 	return claim
+}
+
+// withinReach asks for no more than Karpenter has reckoned the old machine to have. It finds no type for
+// hugepages or a device that it does not know, and would buy a whole GPU for each slice of one.
+func withinReach(requests, allocatable corev1.ResourceList) corev1.ResourceList {
+	for name, amount := range requests {
+		if most := allocatable[name]; most.IsZero() {
+			delete(requests, name)
+		} else if amount.Cmp(most) > 0 {
+			requests[name] = most
+		}
+	}
+	return requests
 }
 
 func (c *nodeClaim) pin(key, value string) {

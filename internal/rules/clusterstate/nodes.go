@@ -70,3 +70,14 @@ func Tolerates(podSpec *corev1.PodSpec, taints []corev1.Taint) bool {
 	_, kept := corehelpers.FindMatchingUntoleratedTaint(klog.Logger{}, taints, podSpec.Tolerations, hard, true)
 	return !kept
 }
+
+// ToleratedOn returns the keys of those taints that would keep none of these nodes' movable pods away.
+func ToleratedOn(s *Snapshot, nodes []*corev1.Node, taints []corev1.Taint) (keys []string) {
+	for _, taint := range taints {
+		keptAway := func(pod *corev1.Pod) bool { return !Tolerates(&pod.Spec, []corev1.Taint{taint}) }
+		if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return slices.ContainsFunc(MovablePodsOn(s, node), keptAway) }) {
+			keys = append(keys, taint.Key)
+		}
+	}
+	return keys
+}

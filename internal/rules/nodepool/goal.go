@@ -114,7 +114,7 @@ func (g Goal) staysAhead(spare, original Group) bool {
 func (g Goal) settledIn(group Group, pool Pool, members []Member) bool {
 	if group.Succession != nil {
 		// Other machines come and go there at any time.
-		return !slices.ContainsFunc(members, func(m Member) bool { return IsOutdated(m, g.Target) })
+		return pool.Desired() == pool.Size() && !slices.ContainsFunc(members, func(m Member) bool { return IsOutdated(m, g.Target) })
 	}
 	unsettled := func(m Member) bool { return m.Group != group.Name || m.Leaving || m.Node == nil || g.fallsShort(m) }
 	sized := len(members) == pool.Size() || len(members) > pool.Size() && !pool.Lowered

@@ -33,8 +33,8 @@ func ManagerOf(cloud spec.Cloud, group Group) Manager {
 	return Manager(cloud)
 }
 
-// NodePoolOf returns the name by which a file finds a Node's NodePool beside the cloud's groups, or "" if it has none.
-func NodePoolOf(node *corev1.Node, clouds []Group) string {
+// KarpenterPoolOf returns the name by which a file finds a Node's NodePool beside the cloud's groups, or "" if it has none.
+func KarpenterPoolOf(node *corev1.Node, clouds []Group) string {
 	if name := node.Labels[NodePoolLabel]; name != "" {
 		return NameBeside(clouds, name)
 	}

@@ -1,6 +1,7 @@
 package nodepool
 
 import (
+	"slices"
 	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -61,7 +62,12 @@ func (a RenewalAsk) For(pool Pool, members []Member) spec.Renewal {
 	case renewal.MadeBy.IsZero() && (!a.CarriesOn() || !pool.Touched()):
 		renewal = spec.Renewal{}
 	}
-	renewal.Drifted = pool.Original.Succession != nil || a.Settings.ReplaceDrifted
+	// A NodePool's drift is its upgrade. Where it has none, a run for another reason is only a renewal.
+	hasDrift := slices.ContainsFunc(members, func(m Member) bool { return m.Drift != "" })
+	renewal.Drifted = a.Settings.ReplaceDrifted
+	if pool.Original.Succession != nil {
+		renewal.Drifted = hasDrift || renewal.Reason == ""
+	}
 	return renewal
 }
 

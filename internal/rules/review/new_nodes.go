@@ -123,6 +123,9 @@ func (r *reviewer) reviewLiftedTaints(started []*corev1.Node) {
 		if 2*carries >= len(started) || taint.Effect == corev1.TaintEffectPreferNoSchedule || isStartUpTaint(taint.Key) {
 			continue
 		}
+		if r.Pool.Original.Succession != nil && !r.keepsPodsAway(taint) {
+			continue
+		}
 		// Our own roll stops unharmed at such a node, so an agent that may lift the taint gets its chance.
 		severity, then := runs.Warning, "a new node does not count until it is lifted, and the roll stops after provisionTimeout"
 		if r.Plan.Settings.Strategy == spec.Native {

@@ -88,6 +88,10 @@ func New(step nodepool.Step, pool nodepool.Pool, settings spec.Settings, cluster
 	if givesUp == Blue {
 		r.BlueMachines = lists.Count(members, Blue.stays)
 	}
+	if group := pool.Group(step.Group); group.Succession != nil {
+		// A taint that its owner has added is the very drift that the roll is for.
+		r.Baseline.Taints = append(r.Baseline.Taints, clusterstate.ToleratedOn(cluster, nodesOf(members), group.NewNodes.Taints)...)
+	}
 	r.Baseline.Needs = r.needsOf(pool, members, cluster)
 	return r
 }
@@ -107,6 +111,7 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 		return r.blueGreenActions(pool, cluster)
 	}
 	machines := r.classifyMachines(pool, cluster)
+	machines.giveUpNeedless()
 	r = r.atPresentSize(pool.Original, machines)
 	r.evenOut(pool.Group(r.To), &machines, cluster)
 	r.trim(pool, &machines)
@@ -134,7 +139,7 @@ func NextActionsUnder(scaler Scaler, r Rollout, pool nodepool.Pool, cluster *clu
 
 	// Touch old nodes only once the first batch counts.
 	atRest := allCame && len(machines.leaving) == 0
-	actions.Surged = r.Surged || atRest
+	actions.Surged = r.Surged || atRest || bySuccession && allCame && len(machines.leaving) == r.goingByThemselves(machines)
 	actions.Markings = machines.markings(actions.Surged)
 	var passedOver []string
 	if actions.Surged {

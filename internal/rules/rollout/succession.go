@@ -13,24 +13,46 @@ import (
 // In a group with a Succession, a launch is for one old machine, and that machine's turn comes
 // when its own successor counts. The size is whatever stands beside those successors.
 
-// successors returns the new machines whose predecessors have yet to go, by the predecessor's ID.
+// successors returns the machines that stand beside their predecessors, by the predecessor's ID. That of a skipped node counts for none.
 func (c *classified) successors() map[string]nodepool.Member {
-	old := map[string]bool{}
+	present := map[string]bool{}
+	var all []nodepool.Member
 	for _, members := range c.staying {
-		for _, m := range members {
-			old[m.ID] = true
-		}
+		all = append(all, members...)
 	}
-	for _, m := range c.fresh {
-		delete(old, m.ID)
+	for _, m := range all {
+		present[m.ID] = !c.isSkipped(m)
 	}
 	successors := map[string]nodepool.Member{}
-	for _, m := range c.fresh {
-		if old[m.Succeeds] {
+	for _, m := range all {
+		if present[m.Succeeds] {
 			successors[m.Succeeds] = m
 		}
 	}
 	return successors
+}
+
+// giveUpNeedless has a successor wait for its own turn if its predecessor is to stay, as after a change that was undone.
+func (c *classified) giveUpNeedless() {
+	successors := c.successors()
+	for _, kept := range slices.Clone(c.fresh) {
+		extra, has := successors[kept.ID]
+		if has && slices.ContainsFunc(c.counted, func(m nodepool.Member) bool { return m.ID == extra.ID && !c.isSkipped(m) }) {
+			c.giveUp(extra)
+		}
+	}
+}
+
+// isExtra reports whether a machine that is to go needs no successor, since its own predecessor is still there.
+func isExtra(m nodepool.Member, successors map[string]nodepool.Member) bool {
+	return m.Succeeds != "" && successors[m.Succeeds].ID == m.ID
+}
+
+// goingByThemselves counts the machines that the group's controller is removing, as at their expiry. Its drain may never end.
+func (r Rollout) goingByThemselves(machines classified) int {
+	return lists.Count(machines.leaving, func(m nodepool.Member) bool {
+		return !clusterstate.RemovalAsked(m.Node) && !slices.ContainsFunc(r.Slots, func(slot nodepool.InFlightNode) bool { return slot.MachineID == m.ID })
+	})
 }
 
 // atPresentSize follows the machines that the group's controller has added or lost.
@@ -48,9 +70,9 @@ func (r Rollout) successionSizing(pool nodepool.Pool, machines classified, clust
 	succession, successors := group.Succession, machines.successors()
 	lacksOne := func(m nodepool.Member) bool {
 		_, has := successors[m.ID]
-		return !has && !slices.Contains(succession.Launching, m.ID)
+		return !has && !isExtra(m, successors) && !slices.Contains(succession.Launching, m.ID)
 	}
-	places := r.Size + r.Surge - machines.total - len(succession.Launching)
+	places := r.Size + r.Surge - machines.total + r.goingByThemselves(machines) - len(succession.Launching)
 	room := succession.Room.DeepCopy()
 	var succeed []string
 	consider := func(m nodepool.Member) {
@@ -97,6 +119,10 @@ func (r Rollout) pickSucceeded(
 	for _, m := range machines.counted {
 		succeeded[m.Succeeds] = true
 	}
+	successors := machines.successors()
+	for _, m := range successors {
+		succeeded[m.ID] = true
+	}
 	queue := r.newQueue(pool, machines, cluster)
 	if !r.awaitsCanary(machines, cluster) {
 		all := len(machines.waiting)
@@ -111,7 +137,6 @@ func (r Rollout) pickSucceeded(
 	passedOver = queue.passedOver
 	if r.Early {
 		// Those whose successors are on their way come next.
-		successors := machines.successors()
 		queue.first = func(m nodepool.Member) bool { return successors[m.ID].ID != "" }
 		next = queue.upcoming(r.windowSize())
 	}

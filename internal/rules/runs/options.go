@@ -57,6 +57,8 @@ type Origin struct {
 	ID      string       `json:"id"`
 	From    spec.Release `json:"from"`
 	To      spec.Release `json:"to"`
+	// Reached is set once a NodePool has got there, so that its next roll starts a record of its own.
+	Reached bool `json:"reached,omitempty"`
 }
 
 // Origins returns what a rollback of this upgrade goes back to. A run that only
@@ -80,9 +82,10 @@ func (s Status) Origins() []Origin {
 			newTarget = newTarget || known && pool.To != spec.Release{}
 		}
 		// A NodePool's target is the same from one image to the next.
-		if pool.Karpenter && origin.From != pool.From {
+		if origin.Reached {
 			origin = Origin{Cluster: pool.Cluster, Pool: pool.Name, ID: pool.ID(), From: pool.From, To: pool.To}
 		}
+		origin.Reached = pool.Karpenter && pool.Phase == PhaseSucceeded
 		if !pool.Started.IsZero() && pool.Phase != PhaseUpToDate && !pool.onlyRenews() {
 			begun = append(begun, origin)
 		}

@@ -104,7 +104,7 @@ func (p Plan) LeftOutBy(underWay []PoolStatus) (left []string) {
 		}
 	}
 	for _, pool := range p.Pools {
-		if to, covered := targets[pool.ID()]; !pool.UpToDate && (!covered || !pool.To.Admits(to)) {
+		if to, covered := targets[pool.ID()]; !pool.UpToDate && (!covered || !pool.To.Admits(to) || renewsMore(pool.To.Renewal, to.Renewal)) {
 			left = append(left, pool.String()+" is not at its target")
 		}
 	}
@@ -114,6 +114,10 @@ func (p Plan) LeftOutBy(underWay []PoolStatus) (left []string) {
 		}
 	}
 	return left
+}
+
+func renewsMore(asked, underWay spec.Renewal) bool {
+	return asked.Drifted && !underWay.Drifted || asked.Reason != "" && asked.Reason != underWay.Reason && underWay.Reason != spec.RenewAll
 }
 
 // startingPoint is the original group's release, unless that is the target

@@ -1,6 +1,13 @@
 package runs
 
-import "github.com/poolroll/poolroll/internal/rules/spec"
+import (
+	"time"
+
+	"github.com/poolroll/poolroll/internal/rules/spec"
+)
+
+// carryOnWithin is how long after a run has stopped the same command is taken for its second try, and not for a new request.
+const carryOnWithin = 7 * 24 * time.Hour
 
 // onlyRenews reports whether a roll exchanges machines and leaves the pool's release as it is, so that nothing can be rolled back.
 func (p PoolStatus) onlyRenews() bool {
@@ -8,11 +15,14 @@ func (p PoolStatus) onlyRenews() bool {
 	if renewal.Reason == spec.RenewNamed {
 		return true
 	}
-	return !p.Karpenter && renewal != spec.Renewal{} && p.To.Admits(p.From)
+	return (!p.Karpenter || !renewal.Drifted) && renewal != spec.Renewal{} && p.To.Admits(p.From)
 }
 
 // UnfinishedRenewal returns what a run that has ended badly had set out to renew, for the next to carry on.
-func UnfinishedRenewal(last Status, allNodes bool, nodes []string) spec.Renewal {
+func UnfinishedRenewal(last Status, allNodes bool, nodes []string, now time.Time) spec.Renewal {
+	if len(nodes) == 0 && now.Sub(last.Ended) > carryOnWithin {
+		return spec.Renewal{}
+	}
 	wanted := spec.RenewAged
 	switch {
 	case len(nodes) > 0:

@@ -15,17 +15,18 @@ import (
 func TestOnlyTheSameKindOfRunCarriesOnAStoppedRenewal(t *testing.T) {
 	since := time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 	all := spec.Renewal{Reason: spec.RenewAll, Since: since}
-	last := runs.Status{Phase: runs.PhaseFailed, Pools: []runs.PoolStatus{{}, {To: spec.Release{Renewal: all}}}}
+	last := runs.Status{Phase: runs.PhaseFailed, Ended: since, Pools: []runs.PoolStatus{{}, {To: spec.Release{Renewal: all}}}}
 	last.Pools[1].To.Renewal.MadeBy = since.Add(-time.Hour)
-	if got := runs.UnfinishedRenewal(last, true, nil); got != all {
+	if got := runs.UnfinishedRenewal(last, true, nil, since); got != all {
 		t.Errorf("got %+v, want %+v", got, all)
 	}
 	done := last
 	done.Phase = runs.PhaseSucceeded
 	for what, got := range map[string]spec.Renewal{
-		"a plain run":     runs.UnfinishedRenewal(last, false, nil),
-		"named nodes":     runs.UnfinishedRenewal(last, false, []string{"n"}),
-		"after a success": runs.UnfinishedRenewal(done, true, nil),
+		"a plain run":     runs.UnfinishedRenewal(last, false, nil, since),
+		"named nodes":     runs.UnfinishedRenewal(last, false, []string{"n"}, since),
+		"a month later":   runs.UnfinishedRenewal(last, true, nil, since.AddDate(0, 1, 0)),
+		"after a success": runs.UnfinishedRenewal(done, true, nil, since),
 	} {
 		if got != (spec.Renewal{}) {
 			t.Errorf("%s carries on %+v", what, got)
@@ -78,5 +79,24 @@ func TestAnUnclearChoiceOfNodesIsRefused(t *testing.T) {
 		if got := fmt.Sprint(err); !strings.HasPrefix(got, c.want) {
 			t.Errorf("got %s, want %s", got, c.want)
 		}
+	}
+}
+
+func TestANodePoolGoesBackToWhereItsLatestRollBegan(t *testing.T) {
+	var earlier []runs.Origin
+	after := func(from string, renewal spec.Renewal, phase runs.Phase) string {
+		pool := runs.PoolStatus{Phase: phase, Started: time.Now(), From: spec.Release{Version: "1.36", Image: from}, To: spec.Release{Version: "1.36", Renewal: renewal}}
+		pool.Karpenter = true
+		earlier = runs.Status{Earlier: earlier, Pools: []runs.PoolStatus{pool}}.Origins()
+		if len(earlier) != 1 {
+			t.Fatalf("the record is %+v", earlier)
+		}
+		return earlier[0].From.Image
+	}
+	drift := spec.Renewal{Drifted: true}
+	got := after("a", drift, runs.PhaseFailed) + after("b", drift, runs.PhaseSucceeded) +
+		after("c", spec.Renewal{Reason: spec.RenewAll}, runs.PhaseSucceeded) + after("c", drift, runs.PhaseFailed)
+	if got != "aaac" {
+		t.Errorf("after a failure, its second try, a renewal and the next roll, it would go back to %q", got)
 	}
 }
