@@ -21,12 +21,13 @@ race: quick
 # counts large tests, and twice as many small ones run in their place.
 GO_TEST = test -count=1 -p 2 -parallel 3 -timeout 45m -ldflags='-s -w' $(TESTFLAGS)
 test: build
-	go $(GO_TEST) -skip '^Test(Chaos|Workloads)$$' $$(go list -e ./... | grep -Ev '/poolroll/external(/|$$)')
+	go $(GO_TEST) -skip '^Test(Chaos$$|Workloads$$|Karpenter)' $$(go list -e ./... | grep -Ev '/poolroll/external(/|$$)')
 	go -C sandbox $(GO_TEST) ./...
 
 # These need other programs on PATH. .ci/run lists and installs them.
 test-external: build bin/poolroll-karpenter
 	go $(GO_TEST) ./external/...
+	go $(GO_TEST) -run '^TestKarpenter' ./e2e
 
 # docs/clouds.md describes this one.
 test-recordings: build
@@ -34,9 +35,9 @@ test-recordings: build
 	RECORDINGS='$(abspath $(RECORDINGS))' go $(GO_TEST) -v -run '^TestRecorded' ./providers/... ./e2e
 
 # docs/crashes.md describes these three.
-SEEDS = 1-50
+SEEDS = 1-50,1001-1010
 SIDE_BY_SIDE = 6
-chaos: build
+chaos: build bin/poolroll-karpenter
 	go $(GO_TEST) -timeout 0 -v -run '^TestChaos$$' ./e2e -seeds '$(SEEDS)' -side-by-side '$(SIDE_BY_SIDE)'
 
 HISTORIES = latest
@@ -49,7 +50,7 @@ test-released: bin/poolroll-$(RELEASED) build
 
 # docs/workloads.md describes this one. Its seeds wait more than those of chaos do.
 workloads: SIDE_BY_SIDE = 10
-workloads: build
+workloads: build bin/poolroll-karpenter
 	go $(GO_TEST) -timeout 0 -v -run '^TestWorkloads$$' ./e2e -seeds '$(SEEDS)' -side-by-side '$(SIDE_BY_SIDE)'
 
 # docs/performance.md describes these two. The first needs kubectl.

@@ -97,7 +97,11 @@ func (c *chaosRoll) machines() (all []sandboxtest.Machine) {
 	return all
 }
 
-func (c *chaosRoll) owns(node *corev1.Node) bool { return node.Labels[tenantLabel] == c.name() }
+func (c *chaosRoll) owns(node *corev1.Node) bool {
+	return node.Labels[c.flavour.poolLabel()] == c.name()
+}
+
+func (c *chaosRoll) nodePool() nodePool { return nodePool{c.world, c.cluster(), c.name()} }
 
 // awaitOwnersWord waits for a change that the cloud took as the roll ended. It returns the pool's size.
 func (c *chaosRoll) awaitOwnersWord() int {
@@ -107,12 +111,14 @@ func (c *chaosRoll) awaitOwnersWord() int {
 	size := max(c.size, c.nodes)
 	// On these two, to delete a machine is to lower the pool's size.
 	mayShrink := c.victim != "" && c.flavour.cloud != eks.cloud
+	// Karpenter launches a node for the victim's pod, which may come beside a successor.
+	mayGrow := c.victim != "" && c.flavour == dynamicNodePool
 	found := 0
 	eventually(c.world.t, "promise 11: the pool has its owner's size", func(context.Context) (bool, error) {
 		nodes := slices.DeleteFunc(c.world.nodes(c.cluster()), func(node corev1.Node) bool { return !c.owns(&node) })
 		found = len(nodes)
 		lingers := slices.ContainsFunc(nodes, func(node corev1.Node) bool { return node.Name == c.victim })
-		return !lingers && (found == size || mayShrink && found == size-1), nil
+		return !lingers && (found == size || mayShrink && found == size-1 || mayGrow && found == size+1), nil
 	})
 	c.awaitApp()
 	return found
@@ -145,7 +151,11 @@ func (c *chaosRoll) checkRecord(recorder *audit.Recorder, size int) {
 	t := c.world.t
 	record, err := recorder.Stop(t.Context())
 	check(t, err)
-	for _, violation := range record.Check(c.expectation(size)) {
+	expect := c.expectation(size)
+	if c.flavour.isNodePool() && c.victim != "" {
+		expect = c.nodePool().withKarpentersOwn(expect, chronicle{record})
+	}
+	for _, violation := range record.Check(expect) {
 		if c.strategy != fleet.Native || violation.Promise != audit.Unharmed && violation.Promise != audit.Bounded {
 			t.Errorf("seed %d: %s", c.seed, violation)
 		}

@@ -94,6 +94,10 @@ func rollWithFaults(w *world, s scenario) chaosOutcome {
 
 // setUpLimits gives the pool an autoscaler to lose, unless its owner is to resize it by hand.
 func (c *chaosRoll) setUpLimits() {
+	if c.flavour.isNodePool() {
+		c.owner = nodePoolOwner{c.nodePool()}
+		return
+	}
 	c.owner, c.limits = c.world.ownerOf(c.cluster()), firstLimits
 	if c.has(editSize) && c.flavour.cloud != eks.cloud {
 		c.limits = fleet.Scaling{}
@@ -141,7 +145,7 @@ func (c *chaosRoll) watchCluster() {
 		go informer.RunWithContext(c.rolling)
 		eventually(c.world.t, "the "+resource+" are watched", func(context.Context) (bool, error) { return informer.HasSynced(), nil })
 	}
-	watch("nodes", tenantLabel, cache.InformerOptions{ObjectType: &corev1.Node{}, Handler: cache.ResourceEventHandlerDetailedFuncs{
+	watch("nodes", c.flavour.poolLabel(), cache.InformerOptions{ObjectType: &corev1.Node{}, Handler: cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(_ any, fromTheStart bool) {
 			if !fromTheStart {
 				c.witness(nodeAppears)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/poolroll/poolroll/fleet"
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/testkit/sandboxtest"
 )
 
@@ -76,16 +77,23 @@ func newScenario(seed int) scenario {
 	if random.IntN(4) == 0 {
 		s.strategy = fleet.Replace
 	}
+	if seed >= firstKarpenterSeed {
+		s.flavour, s.strategy = nodePoolFlavour(seed), fleet.Reimage
+	}
 	kinds := builtInFaults
 	if s.external {
 		kinds = externalFaults
 	}
+	if s.flavour.isNodePool() {
+		// Its roll has nothing to ask of the cloud.
+		kinds = lists.Filter(kinds, func(kind faultKind) bool { return kind != cutCloud })
+	}
 	// Every fifth seed only crashes, and so does every seed of a release, which knows no more.
 	calm := seed%5 == 0 || *releasedBinary != ""
-	if !calm && !s.flavour.selfManaged && seed%7 == 0 {
+	if !calm && !s.flavour.selfManaged && !s.flavour.isNodePool() && seed%7 == 0 {
 		s.strategy = fleet.Native
 	}
-	if seed >= firstDirectSeed {
+	if seed >= firstDirectSeed && !s.flavour.isNodePool() {
 		s.strategy = fleet.Direct
 	}
 	if s.goesBlueGreen() {
@@ -100,7 +108,7 @@ func newScenario(seed int) scenario {
 	return s
 }
 
-// firstDirectSeed and all later ones roll under direct, here and in the workloads' runs.
+// firstDirectSeed and the later ones, up to firstKarpenterSeed, roll under direct, here and in the workloads' runs.
 const firstDirectSeed = 301
 
 func (s scenario) goesBlueGreen() bool {
@@ -118,7 +126,11 @@ func acceptFailsOpen(file *fleet.Upgrade) {
 }
 
 func (s scenario) drawFault(random *rand.Rand, kind faultKind) fault {
-	at := rollSteps[random.IntN(len(rollSteps))]
+	steps := rollSteps
+	if s.flavour.isNodePool() {
+		steps = lists.Filter(steps, func(step rollStep) bool { return step != cloudChanged })
+	}
+	at := steps[random.IntN(len(steps))]
 	times := s.exchanges()
 	// No roll makes fewer changes than these.
 	switch {
@@ -132,11 +144,11 @@ func (s scenario) drawFault(random *rand.Rand, kind faultKind) fault {
 
 // cluster is named after its cloud. A cloud's own drain may need one whose time runs slower.
 func (s scenario) cluster() string {
-	return s.flavour.cloud + when(s.strategy == fleet.Native && nativeBoots[s.flavour.cloud] != 0, "-native")
+	return s.flavour.seedsCluster() + when(s.strategy == fleet.Native && nativeBoots[s.flavour.cloud] != 0, "-native")
 }
 
 func (s scenario) shifts() int {
-	if s.strategy != fleet.Reimage || s.flavour.selfManaged {
+	if s.strategy != fleet.Reimage || s.flavour.selfManaged || s.flavour.isNodePool() {
 		return 1
 	}
 	return 2
@@ -169,10 +181,12 @@ const tenantLabel = "tenant"
 // addTenantPool gives a cluster a pool whose nodes carry its name as their tenant.
 func addTenantPool(cluster *sandboxtest.Cluster, pool sandboxtest.Pool) {
 	settings := fmt.Appendf(nil, `{"labels": {%q: %q}}`, tenantLabel, pool.Name)
-	switch cluster.Cloud {
-	case "aks":
+	switch {
+	case pool.Karpenter:
+		// They carry it under Karpenter's own label.
+	case cluster.Cloud == "aks":
 		pool.AKS = settings
-	case "gke":
+	case cluster.Cloud == "gke":
 		pool.GKE = fmt.Appendf(nil, `{"nodePool": {"config": %s}}`, settings)
 	default:
 		pool.EKS = settings
@@ -184,7 +198,11 @@ func addTenantPool(cluster *sandboxtest.Cluster, pool sandboxtest.Pool) {
 func addTenant(t *testing.T, cluster *sandboxtest.Cluster, pool sandboxtest.Pool, mayBeAway int32) {
 	t.Helper()
 	addTenantPool(cluster, pool)
-	app := deployment(pool.Name, int32(pool.Nodes), spread, requiring(tenantLabel, pool.Name), startsIn("200ms"))
+	onPool := requiring(tenantLabel, pool.Name)
+	if pool.Karpenter {
+		onPool = inNodePool(pool.Name)
+	}
+	app := deployment(pool.Name, int32(pool.Nodes), spread, onPool, startsIn("200ms"))
 	cluster.Manifests = append(cluster.Manifests, manifests(t, app, budget(pool.Name, mayBeAway))...)
 }
 
@@ -210,11 +228,11 @@ func newChaosWorld(t *testing.T, scenarios []scenario) *world {
 		i := slices.IndexFunc(clusters, func(c sandboxtest.Cluster) bool { return c.Name == s.cluster() })
 		if i < 0 {
 			i, clusters = len(clusters), append(clusters, sandboxtest.Cluster{Name: s.cluster(), Cloud: cloud, Timings: quick})
-			if s.cluster() != cloud {
+			if s.cluster() != s.flavour.seedsCluster() {
 				clusters[i].Timings.Boot = nativeBoots[cloud]
 			}
 		}
-		addTenant(t, &clusters[i], sandboxtest.Pool{Name: s.name(), Nodes: s.nodes, Zones: s.nodes, SelfManaged: s.flavour.selfManaged}, 1)
+		addTenant(t, &clusters[i], s.flavour.seedsPool(s.name(), s.nodes, s.nodes), 1)
 		if *releasedBinary != "" && cloud == gke.cloud {
 			// The release refuses a pool on which GKE has filled in nodeImageConfig.
 			added := &clusters[i].Pools[len(clusters[i].Pools)-1]

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/poolroll/poolroll/fleet"
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/testkit/sandboxtest"
 )
 
@@ -48,6 +49,7 @@ func (s scenario) drawUpsets(random *rand.Rand) (upsets []fault) {
 		random.Shuffle(len(groups), func(i, j int) { groups[i], groups[j] = groups[j], groups[i] })
 	}
 	for _, group := range groups[:2] {
+		group = lists.Filter(group, s.flavour.canSuffer)
 		upset := s.drawFault(random, group[random.IntN(len(group))])
 		credential := upset.kind == expireSignIn || upset.kind == revokeSignIn
 		if credential && !s.cloudHoldsPool() && random.IntN(2) == 0 {
@@ -156,7 +158,7 @@ func (c *chaosRoll) ownersCall(kind faultKind) func(context.Context) error {
 	case editSize:
 		size := 2 * c.nodes
 		// To give a group the number that it has for its surge changes nothing that anybody could see.
-		if c.flavour.selfManaged && size <= c.nodes+c.surge {
+		if (c.flavour.selfManaged || c.flavour.isNodePool()) && size <= c.nodes+c.surge {
 			size += c.nodes
 		}
 		return func(ctx context.Context) error {

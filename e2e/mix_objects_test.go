@@ -38,7 +38,7 @@ func (a mixApp) milliCPU() int {
 // tweaksOf makes an app's pods what the mix says.
 func (m mix) tweaksOf(app mixApp) []tweak {
 	tweaks := []tweak{
-		requiring(tenantLabel, m.name()), needsCPU(fmt.Sprint(app.milliCPU(), "m")), startsIn(app.start.String()), annotated(stopAnnotation, app.stop.String()),
+		requiring(m.flavour.poolLabel(), m.name()), needsCPU(fmt.Sprint(app.milliCPU(), "m")), startsIn(app.start.String()), annotated(stopAnnotation, app.stop.String()),
 		app.place, app.equip,
 	}
 	switch app.volume {

@@ -113,10 +113,16 @@ func (r *mixRoll) breach(format string, args ...any) {
 }
 
 func (r *mixRoll) expectation(run mixRun) audit.Expect {
-	return audit.Expect{
+	expect := audit.Expect{
 		Size: r.mix.nodes, MaxSurge: r.surge, MaxUnavailable: r.unavailable, Version: when(run.status == 0, newVersion), Nodes: r.owns,
 		Doubled: r.getsSecondReplica, Foretold: r.foretold,
 	}
+	if r.flavour != dynamicNodePool {
+		return expect
+	}
+	// An earlier run, or the start of the workloads, may have had Karpenter change the size.
+	expect.Size = chronicle{run.record}.sizeAtFirst(r.owns)
+	return nodePool{r.world, r.cluster(), r.name()}.withKarpentersOwn(expect, chronicle{run.record})
 }
 
 func (m mix) getsSecondReplica(pod *corev1.Pod) bool {

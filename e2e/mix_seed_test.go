@@ -126,6 +126,9 @@ func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))]
 func newMix(seed int) mix {
 	d := dice{rand.New(rand.NewPCG(uint64(seed), 1))}
 	m := mix{seed: seed, flavour: flavours[seed%len(flavours)], secondReplica: d.percent(30), daemon: d.percent(30)}
+	if seed >= firstKarpenterSeed {
+		m.flavour = nodePoolFlavour(seed)
+	}
 	m.choosePool(d)
 	for _, name := range []string{"web", "store", "queue", "search"}[:2+d.IntN(3)] {
 		m.addApp(d, name)
@@ -151,7 +154,7 @@ func (m *mix) choosePool(d dice) {
 	pace := oneOf(d, [][2]int{{1, 0}, {1, 0}, {1, 0}, {2, 0}, {2, 0}, {3, 0}, {1, 1}, {0, 1}}...)
 	m.surge, m.unavailable = pace[0], pace[1]
 	// AKS's blue-green upgrade heeds the whole cluster's budgets too.
-	if m.seed >= firstDirectSeed && m.flavour != aks {
+	if m.seed >= firstDirectSeed && m.flavour != aks && !m.flavour.isNodePool() {
 		m.strategy = fleet.Direct
 	}
 	if m.strategy == fleet.Direct && m.flavour == gke {
@@ -170,6 +173,10 @@ func (m *mix) addApp(d dice, name string) {
 	m.chooseNeeds(d, &app)
 	if app.controller != byJob {
 		app.chooseDamage(d, m.nodes)
+		if app.damage == oneTooMany && m.flavour == dynamicNodePool {
+			// Karpenter would launch a node for it.
+			app.damage, app.replicas = "", m.nodes
+		}
 		app.chooseBudget(d)
 	}
 	if app.budget != "" && slices.Contains([]controllerKind{byOrderedSet, byParallelSet, byOperator}, app.controller) {

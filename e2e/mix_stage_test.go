@@ -29,7 +29,9 @@ import (
 // nativeBoots give a cloud's own drain 30 s, since its limit shrinks with the boot.
 var nativeBoots = map[string]time.Duration{"gke": time.Second, "eks": 4 * time.Second}
 
-func (m mix) cluster() string { return m.flavour.cloud + when(m.strategy == fleet.Native, "-native") }
+func (m mix) cluster() string {
+	return m.flavour.seedsCluster() + when(m.strategy == fleet.Native, "-native")
+}
 
 // newMixWorld has the mixes' pools with nothing on them, and one host for all their rolls.
 func newMixWorld(t *testing.T, mixes []mix) *world {
@@ -44,7 +46,7 @@ func newMixWorld(t *testing.T, mixes []mix) *world {
 			}
 			i, clusters = len(clusters), append(clusters, added)
 		}
-		addTenantPool(&clusters[i], sandboxtest.Pool{Name: m.name(), Nodes: m.nodes, Zones: m.zones, CPU: 4, SelfManaged: m.flavour.selfManaged})
+		addTenantPool(&clusters[i], m.flavour.seedsPool(m.name(), m.nodes, m.zones))
 	}
 	w := newWorld(t, clusters...)
 	w.quiet = true
@@ -73,7 +75,7 @@ func newMixStage(w *world, m mix) *mixStage {
 	}
 	if m.daemon {
 		// It stands apart from the quota, as it would in kube-system.
-		agent := agentOnEveryNode("agent", requiring(tenantLabel, m.name()), needsCPU("10m"), startsIn("500ms"))
+		agent := agentOnEveryNode("agent", requiring(m.flavour.poolLabel(), m.name()), needsCPU("10m"), startsIn("500ms"))
 		s.addNamespace(m.name() + "-system")
 		s.create(m.name()+"-system", agent)
 	}
@@ -120,11 +122,13 @@ func (s *mixStage) create(namespace string, objects ...metav1.Object) {
 	}
 }
 
-func (s *mixStage) owns(node *corev1.Node) bool { return node.Labels[tenantLabel] == s.name() }
+func (s *mixStage) owns(node *corev1.Node) bool {
+	return node.Labels[s.flavour.poolLabel()] == s.name()
+}
 
 func (s *mixStage) poolNodes() []corev1.Node {
 	s.t.Helper()
-	nodes, err := s.kube.CoreV1().Nodes().List(s.t.Context(), metav1.ListOptions{LabelSelector: tenantLabel + "=" + s.name()})
+	nodes, err := s.kube.CoreV1().Nodes().List(s.t.Context(), metav1.ListOptions{LabelSelector: s.flavour.poolLabel() + "=" + s.name()})
 	check(s.t, err)
 	return nodes.Items
 }

@@ -9,6 +9,7 @@ import (
 
 const (
 	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	doNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	// hurtRecord is how a run that fails tells the next one of the pods that it has hurt.
 	hurtRecord = "annotation poolroll.io/hurt="
 )
@@ -55,7 +56,7 @@ func marksOn(node *corev1.Node) (own, shared []string) {
 		add("label "+key+"="+value, key == corev1.LabelNodeExcludeBalancers)
 	}
 	for key, value := range node.Annotations {
-		add("annotation "+key+"="+value, key == scaleDownDisabled)
+		add("annotation "+key+"="+value, key == scaleDownDisabled || key == doNotDisrupt)
 	}
 	for _, taint := range node.Spec.Taints {
 		add("taint "+taint.ToString(), false)
