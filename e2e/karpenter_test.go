@@ -129,7 +129,8 @@ func keepsToItsLimits(p nodePool) {
 	p.change(`{"limits": {"cpu": "11"}}`)
 	p.do("upgrade").expect(3, "its limit on cpu leaves no room for a successor")
 	p.change(`{"limits": {"cpu": "12"}}`)
-	p.do("upgrade", "--max-surge", "2").expect(0, "room for 1 successor at a time")
+	p.do("plan", "--all", "--max-surge", "2").expect(0, "room for 1 successor at a time")
+	p.do("upgrade", "--max-surge", "2").expect(0, "[nodepool-limits]")
 	witness.conclude(p.rolled(2))
 	p.expectClean(unset, `{"cpu":"12"}`)
 }
@@ -275,6 +276,8 @@ func (p nodePool) concludeAfterLoss(witness witness, size int, lost string) {
 	record := witness.conclude()
 	expect := p.rolled(size)
 	expect.MaxUnavailable, expect.Killed = 1, lost
+	// Karpenter deletes a Node first, and drains it under its finalizer.
+	expect.Expendable = func(pod *corev1.Pod) bool { return pod.Spec.NodeName == lost || expect.GivenUp(pod) }
 	for _, violation := range record.Check(p.withKarpentersOwn(expect, record)) {
 		p.t.Error(violation)
 	}
