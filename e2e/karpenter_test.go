@@ -48,8 +48,8 @@ func rollsAndLeavesNothing(p nodePool) {
 	if least := record.leastReady("lone"); least != 1 {
 		p.t.Errorf("the lone replica was down to %d Ready", least)
 	}
-	if moves := record.Figures(p.owns).MostMoves(); moves != 1 {
-		p.t.Errorf("a pod moved %d times", moves)
+	if plain, lone := record.evicted(p.name), record.evicted("lone"); plain != 3 || lone != 1 {
+		p.t.Errorf("%d and %d pods were evicted, want each of the 3 and the lone one once", plain, lone)
 	}
 	if zones := p.labelValues(corev1.LabelTopologyZone); len(slices.Compact(zones)) != 3 {
 		p.t.Errorf("the nodes end in %v", zones)
@@ -98,7 +98,9 @@ func keepsEachNodesType(p nodePool) {
 	p.patch(p.cluster, nodeClassesPath+p.name, fmt.Sprintf(`{"metadata": {"annotations": {%q: "ami-next"}}}`, imageKey))
 	p.awaitClaims("every node has drifted", func(c nodeClaim) bool { return c.is("Drifted") })
 	witness := p.watch()
-	p.do("upgrade").expect(0)
+	// With a second replica, the ReplicaSet would make a third pod for the moment between the eviction and the scaling down.
+	file := p.tenantFile(p.cluster, p.name, func(file *fleet.Upgrade) { file.Defaults.MaxSurge = &fleet.Amount{Value: 1} })
+	p.run("upgrade", "-f", file).expect(0)
 
 	record := witness.conclude(p.rolled(3))
 	if slices.ContainsFunc(record.Changes, func(c audit.Change) bool {
