@@ -32,6 +32,7 @@ func TestKarpenterPoolsRoll(t *testing.T) {
 		nodePoolCase{pool: sandboxtest.Pool{Name: "retyped", Nodes: 2, CPU: 16}, try: followsAChangeOfType},
 		nodePoolCase{pool: sandboxtest.Pool{Name: "limited", Nodes: 2}, try: keepsToItsLimits},
 		nodePoolCase{pool: sandboxtest.Pool{Name: "forbidden", Nodes: 2}, try: rollsWithoutOurClaims},
+		nodePoolCase{pool: sandboxtest.Pool{Name: "ahead", Nodes: 3, Zones: 3, Static: true}, try: keepsItsZonesWithNodesGoingAhead},
 		nodePoolCase{pool: sandboxtest.Pool{Name: "spoilt", Nodes: 3}, tweaks: []tweak{onNewImage(crashLoops)}, try: stopsAndRollsBack},
 	)
 }
@@ -135,6 +136,18 @@ func keepsToItsLimits(p nodePool) {
 	p.do("upgrade", "--max-surge", "2").expect(0, "[nodepool-limits]")
 	witness.conclude(p.rolled(2))
 	p.expectClean(unset, `{"cpu":"12"}`)
+}
+
+func keepsItsZonesWithNodesGoingAhead(p nodePool) {
+	zones, witness := p.labelValues(corev1.LabelTopologyZone), p.watch()
+	p.do("upgrade", "--max-unavailable", "1").expect(0)
+	expect := p.rolled(3)
+	expect.MaxUnavailable = 1
+	witness.conclude(expect)
+	if got := p.labelValues(corev1.LabelTopologyZone); !slices.Equal(got, zones) {
+		p.t.Errorf("the nodes began in %v, and end in %v", zones, got)
+	}
+	p.expectClean("3", unset)
 }
 
 func rollsWithoutOurClaims(p nodePool) {

@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -22,7 +23,12 @@ type launch struct {
 	Claim    string   `json:"claim"`
 	Succeeds string   `json:"succeeds,omitempty"`
 	Like     likeness `json:"like,omitempty"`
+	// Zone is the one that a static pool lacks a node in.
+	Zone string `json:"zone,omitempty"`
 }
+
+// place is what a launch is for, and so what its likeness is remembered by.
+func (l launch) place() string { return cmp.Or(l.Succeeds, l.Zone) }
 
 // Resize makes the successors that are asked for and do not exist, and a static pool's missing nodes.
 func (p *provider) Resize(ctx context.Context, group string, request providers.ResizeRequest) (providers.Operation, error) {
@@ -64,8 +70,16 @@ func (p *provider) launchesFor(r reading, request providers.ResizeRequest) (laun
 			launches = append(launches, launch{Succeeds: name, Like: like})
 		}
 	}
-	for range min(r.missing(), request.Total-r.desired()-len(launches)) {
-		launches = append(launches, launch{Like: anywhere})
+	zones := r.vacantZones()
+	for i := range min(r.missing(), request.Total-r.desired()-len(launches)) {
+		wanted := launch{Like: anywhere}
+		if i < len(zones) {
+			wanted.Zone = zones[i]
+			if _, hasFailed := p.host.likeness.Load(wanted.place()); !hasFailed {
+				wanted.Like = sameZone
+			}
+		}
+		launches = append(launches, wanted)
 	}
 	return launches
 }
@@ -86,6 +100,9 @@ func (r reading) requireSeen() error {
 func (r reading) create(ctx context.Context, wanted *launch) error {
 	claim := newClaim(r.pool, "")
 	claim.labelFromRequirements()
+	if wanted.Zone != "" && wanted.Like == sameZone {
+		claim.pin(corev1.LabelTopologyZone, wanted.Zone)
+	}
 	if old := r.claim(wanted.Succeeds); old != nil {
 		pods, err := r.podsOn(ctx, old.Status.NodeName)
 		if err != nil {
@@ -135,7 +152,7 @@ func (p *provider) Poll(ctx context.Context, operation providers.Operation) (end
 		}
 	}
 	for _, made := range launches {
-		p.host.likeness.Delete(made.Succeeds)
+		p.host.likeness.Delete(made.place())
 	}
 	if i := slices.IndexFunc(failed, func(made launch) bool { return made.Like == anywhere }); i >= 0 {
 		return true, providers.Errorf(providers.NoCapacity,
@@ -143,7 +160,7 @@ func (p *provider) Poll(ctx context.Context, operation providers.Operation) (end
 				"or the NodeClass is not ready. kubectl get events --field-selector involvedObject.name=%[1]s says which", failed[i].Claim)
 	}
 	for _, made := range failed {
-		p.host.likeness.Store(made.Succeeds, made.Like+1)
+		p.host.likeness.Store(made.place(), made.Like+1)
 	}
 	return true, nil
 }

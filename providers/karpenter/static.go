@@ -3,10 +3,13 @@ package karpenter
 import (
 	"context"
 	"encoding/json"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 )
 
@@ -22,6 +25,8 @@ type staticRecord struct {
 	Limit    *resource.Quantity `json:"limit,omitempty"`
 	// Set is the replicas that poolroll gave the pool. Any other number is the owner's later word.
 	Set int `json:"set"`
+	// Zones counts the nodes that each had when the roll began.
+	Zones map[string]int `json:"zones,omitempty"`
 }
 
 func recordOf(pool nodePool) (record staticRecord, has bool) {
@@ -36,6 +41,7 @@ func ownersWord(pool nodePool) staticRecord {
 		word.Limit = &limit
 	}
 	record, has := recordOf(pool)
+	word.Zones = record.Zones
 	if has && record.Set == word.Replicas {
 		word.Replicas = record.Replicas
 	}
@@ -69,16 +75,51 @@ func (r reading) missing() int {
 	if r.pool.Spec.Replicas == nil {
 		return 0
 	}
-	missing := ownersWord(r.pool).Replicas
-	for _, claim := range r.staying() {
-		if predecessor := r.claim(markOf(claim.ObjectMeta).Succeeds); predecessor == nil || predecessor.leaving() {
-			missing--
-		}
-	}
+	missing := ownersWord(r.pool).Replicas - len(r.replicas())
 	if room, limited := r.room()[nodepool.NodesResource]; limited {
 		missing = min(missing, int(room.Value()))
 	}
 	return max(0, missing)
+}
+
+// replicas are the claims that stay, but for the successors that stand beside their predecessors.
+func (r reading) replicas() []nodeClaim {
+	return lists.Filter(r.staying(), func(claim nodeClaim) bool {
+		predecessor := r.claim(markOf(claim.ObjectMeta).Succeeds)
+		return predecessor == nil || predecessor.leaving()
+	})
+}
+
+func (r reading) replicasByZone() map[string]int {
+	counts := map[string]int{}
+	for _, claim := range r.replicas() {
+		zone := claim.Labels[corev1.LabelTopologyZone]
+		for _, required := range claim.Spec.Requirements {
+			if required.Key == corev1.LabelTopologyZone && required.Operator == corev1.NodeSelectorOpIn && len(required.Values) == 1 {
+				zone = required.Values[0]
+			}
+		}
+		counts[zone]++
+	}
+	delete(counts, "")
+	return counts
+}
+
+// vacantZones has one for each node that a zone has lost with no successor. Pods with disks there need it back.
+func (r reading) vacantZones() (zones []string) {
+	if r.pool.Spec.Replicas == nil {
+		return nil
+	}
+	had, has := ownersWord(r.pool).Zones, r.replicasByZone()
+	for _, zone := range slices.Sorted(maps.Keys(had)) {
+		refuses := func(required requirement) bool {
+			return required.Key == corev1.LabelTopologyZone && !required.admits(map[string]string{required.Key: zone})
+		}
+		if !slices.ContainsFunc(r.pool.Spec.Template.Spec.Requirements, refuses) {
+			zones = append(zones, slices.Repeat([]string{zone}, max(0, had[zone]-has[zone]))...)
+		}
+	}
+	return zones
 }
 
 func (r *reading) holdStatic(ctx context.Context, ceiling int) error {
@@ -86,6 +127,9 @@ func (r *reading) holdStatic(ctx context.Context, ceiling int) error {
 		return nil
 	}
 	record := ownersWord(r.pool)
+	if record.Zones == nil {
+		record.Zones = r.replicasByZone()
+	}
 	// One above the owner's, so that it shows if the owner's is put back.
 	record.Set = max(ceiling, len(r.staying()), record.Replicas+1)
 	return r.patchStatic(ctx, record.Set, resource.NewQuantity(0, resource.DecimalSI), &record)

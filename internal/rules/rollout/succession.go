@@ -95,10 +95,12 @@ func (r Rollout) successionSizing(pool nodepool.Pool, machines classified, clust
 			consider(queue.pop().Member)
 		}
 	}
-	if len(succeed)+succession.Missing == 0 {
+	// The size leaves out what is missing. One that went ahead of its successor holds its place until it has gone.
+	missing := max(0, succession.Missing+min(0, places))
+	if len(succeed)+missing == 0 {
 		return nil, barred
 	}
-	return &nodepool.Sizing{Group: group.Name, Total: group.Desired + len(succeed) + succession.Missing, Succeed: succeed}, barred
+	return &nodepool.Sizing{Group: group.Name, Total: group.Desired + len(succeed) + missing, Succeed: succeed}, barred
 }
 
 // expect takes some nodes out of the queue, as if their turn had come.
