@@ -168,7 +168,7 @@ func (p *planner) planPool(
 	}
 
 	members := pool.Members(p.cluster.snapshot.Nodes)
-	release.Renewal = p.renewalOf(pool, members, settings)
+	release.Renewal = p.renewalOf(pool, members, settings, p.File.TargetFor(p.Cluster, choice))
 	if renewsWithin(pool, members, release) {
 		// No cloud's own roll replaces a machine that has its release.
 		settings.Strategy = spec.Reimage

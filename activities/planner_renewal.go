@@ -9,12 +9,13 @@ import (
 )
 
 // renewalOf says which of a pool's machines go although they run its release.
-func (p *planner) renewalOf(pool nodepool.Pool, members []nodepool.Member, settings spec.Settings) spec.Renewal {
+func (p *planner) renewalOf(pool nodepool.Pool, members []nodepool.Member, settings spec.Settings, target spec.Target) spec.Renewal {
 	if p.Options.Rollback {
 		return spec.Renewal{Drifted: pool.Original.Succession != nil}
 	}
 	ask := nodepool.RenewalAsk{
 		Nodes: p.Options.Nodes, All: p.Options.AllNodes, Settings: settings, Unfinished: p.Options.Unfinished, Now: p.cloud.began,
+		NoTarget: target == spec.Target{},
 	}
 	// Where Temporal's data is lost, the pool at which the run stopped speaks for those that it had finished.
 	for _, name := range slices.Sorted(maps.Keys(p.ledgers)) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,7 @@ func TestKarpenterPoolsRoll(t *testing.T) {
 		nodePoolCase{pool: sandboxtest.Pool{Name: "limited", Nodes: 2}, try: keepsToItsLimits},
 		nodePoolCase{pool: sandboxtest.Pool{Name: "forbidden", Nodes: 2}, try: rollsWithoutOurClaims},
 		nodePoolCase{pool: sandboxtest.Pool{Name: "ahead", Nodes: 3, Zones: 3, Static: true}, try: keepsItsZonesWithNodesGoingAhead},
+		nodePoolCase{pool: sandboxtest.Pool{Name: "full", Nodes: 3, Static: true}, try: goesOneAtATimeAtItsLimit},
 		nodePoolCase{pool: sandboxtest.Pool{Name: "spoilt", Nodes: 3}, tweaks: []tweak{onNewImage(crashLoops)}, try: stopsAndRollsBack},
 	)
 }
@@ -81,7 +83,12 @@ func isRefusedWithoutDrift(p nodePool) {
 }
 
 func losesOnlyTheNamedNode(p nodePool) {
+	p.run("plan", "-f", p.tenantFile(p.cluster, p.name, func(file *fleet.Upgrade) {
+		file.Target, file.MaxNodeAge = fleet.Target{}, lasting(time.Hour)
+	})).expect(0, "Nothing to do")
+
 	old, witness := p.poolNodes(), p.watch()
+	p.do("plan", "--all", "--node", old[1].Name).expect(0, "whatever version and image its NodeClass gives now")
 	p.do("upgrade", "--node", old[1].Name).expect(0)
 	expect := p.rolled(2)
 	expect.Version, expect.SaysRestored = "", true
@@ -148,6 +155,16 @@ func keepsItsZonesWithNodesGoingAhead(p nodePool) {
 		p.t.Errorf("the nodes began in %v, and end in %v", zones, got)
 	}
 	p.expectClean("3", unset)
+}
+
+func goesOneAtATimeAtItsLimit(p nodePool) {
+	p.change(`{"limits": {"nodes": "3"}}`)
+	witness := p.watch()
+	p.do("upgrade", "--max-unavailable", "1").expect(0)
+	expect := p.rolled(3)
+	expect.MaxSurge, expect.MaxUnavailable = 0, 1
+	witness.conclude(expect)
+	p.expectClean("3", `{"nodes":"3"}`)
 }
 
 func rollsWithoutOurClaims(p nodePool) {

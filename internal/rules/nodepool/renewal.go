@@ -13,6 +13,8 @@ type RenewalAsk struct {
 	Nodes    []string
 	All      bool
 	Settings spec.Settings
+	// NoTarget is set if the file gives the pool none.
+	NoTarget bool
 	// Unfinished is the renewal of a run that this one carries on, if there is one.
 	Unfinished spec.Renewal
 	Now        time.Time
@@ -62,10 +64,10 @@ func (a RenewalAsk) For(pool Pool, members []Member) spec.Renewal {
 	case renewal.MadeBy.IsZero() && (!a.CarriesOn() || !pool.Touched()):
 		renewal = spec.Renewal{}
 	}
-	// A NodePool's drift is its upgrade. Where it has none, a run for another reason is only a renewal.
+	// A NodePool's drift is its upgrade, which a file with no target does not ask for. Where it has none, a run for another reason is only a renewal.
 	hasDrift := slices.ContainsFunc(members, func(m Member) bool { return m.Drift != "" })
 	renewal.Drifted = a.Settings.ReplaceDrifted
-	if pool.Original.Succession != nil {
+	if pool.Original.Succession != nil && (!a.NoTarget || a.Settings.ReplaceDrifted) {
 		renewal.Drifted = hasDrift || renewal.Reason == ""
 	}
 	return renewal

@@ -49,6 +49,13 @@ func (r *reviewer) reviewRenewal() {
 	if i := slices.IndexFunc(renewed, func(m nodepool.Member) bool { return m.Drift != "" }); i >= 0 && renewal.Drifted {
 		causes = append(causes, "drift ("+renewed[i].Drift+")")
 	}
+	if r.Pool.Original.Succession != nil && !renewal.Drifted && slices.ContainsFunc(renewed, func(m nodepool.Member) bool { return m.Drift != "" }) {
+		r.add(runs.Warning, spec.CodeNodesRenewed, spec.PoolObject(r.Plan.Name),
+			fmt.Sprintf("the run replaces %s, and the NodePool has drifted, so the new ones get whatever version and image its NodeClass gives now: %s",
+				text.Plural(len(renewed), "node"), namesOf(renewed)),
+			"put the NodeClass back first if you do not want that, since poolroll rollback does not undo this run")
+		return
+	}
 	r.add(runs.Warning, spec.CodeNodesRenewed, spec.PoolObject(r.Plan.Name),
 		fmt.Sprintf("the run replaces %s because of %s: %s", text.Plural(len(renewed), "node"), text.JoinNames(causes), namesOf(renewed)), "none needed")
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
@@ -74,6 +77,7 @@ func (r Rollout) successionSizing(pool nodepool.Pool, machines classified, clust
 	}
 	places := r.Size + r.Surge - machines.total + r.goingByThemselves(machines) - len(succession.Launching)
 	room := succession.Room.DeepCopy()
+	nodepool.TakeRoom(room, corev1.ResourceList{nodepool.NodesResource: *resource.NewQuantity(int64(succession.Missing), resource.DecimalSI)})
 	var succeed []string
 	consider := func(m nodepool.Member) {
 		if lacking := nodepool.TakeRoom(room, succession.Capacities[m.ID]); lacking != "" {
@@ -131,7 +135,7 @@ func (r Rollout) pickSucceeded(
 		start = queue.takeAmong(all, func(m nodepool.Member) bool { return succeeded[m.ID] })
 		ahead := lists.Count(machines.inFlight, func(m nodepool.Member) bool { return !succeeded[m.ID] })
 		quarantined := r.countInFlight(nodepool.InFlightQuarantined)
-		if places := r.Unavailable - ahead - quarantined - len(machines.leaving) - pool.Group(r.To).Succession.Missing; places > 0 {
+		if places := r.Unavailable - ahead - quarantined - machines.vacancies(pool.Group(r.To).Succession); places > 0 {
 			queue.room = nil
 			start = append(start, queue.take(places, places)...)
 		}
@@ -143,6 +147,21 @@ func (r Rollout) pickSucceeded(
 		next = queue.upcoming(r.windowSize())
 	}
 	return start, next, passedOver
+}
+
+// vacancies counts the machines that are going or have gone, and in whose place none serves yet.
+func (c *classified) vacancies(succession *nodepool.Succession) int {
+	staying := map[string]bool{}
+	for _, m := range slices.Concat(c.waiting, c.inFlight, c.fresh) {
+		staying[m.ID] = true
+	}
+	serves := map[string]bool{}
+	for _, m := range c.counted {
+		serves[m.ID] = true
+	}
+	launching := lists.Count(succession.Launching, func(predecessor string) bool { return !staying[predecessor] })
+	starting := lists.Count(c.fresh, func(m nodepool.Member) bool { return !serves[m.ID] && !staying[m.Succeeds] })
+	return len(c.leaving) + succession.Missing + launching + starting
 }
 
 // takeAmong is take for only some of the waiting nodes.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
@@ -75,5 +76,17 @@ func TestANodePoolsNewTaintIsExpectedOnlyIfThePodsTolerateIt(t *testing.T) {
 		if slices.Contains(begun.Baseline.Taints, "team") != tolerated {
 			t.Errorf("tolerated: %t, and expected are %v", tolerated, begun.Baseline.Taints)
 		}
+	}
+}
+
+func TestAMissingNodeAndASuccessorDoNotShareTheLastRoom(t *testing.T) {
+	e := nodePoolAsLeft(false, "n0", "n1", "n2")
+	one := corev1.ResourceList{nodepool.NodesResource: resource.MustParse("1")}
+	e.Pool.Original.Succession = &nodepool.Succession{Missing: 1, Room: one, Capacities: map[string]corev1.ResourceList{}}
+	for _, m := range e.Pool.Original.Machines {
+		e.Pool.Original.Succession.Capacities[m.ID] = one
+	}
+	if sizing := firstActionsOf(e).Resize; sizing == nil || sizing.Total != 4 || len(sizing.Succeed) > 0 {
+		t.Errorf("it asks for %+v", sizing)
 	}
 }

@@ -47,7 +47,7 @@ func CheckNamedNodes(pools []PoolPlan, o Options) error {
 		case len(holders) > 1:
 			return fmt.Errorf("%s each have a node %s; say which with --cluster", text.JoinNames(holders), text.Quote(name))
 		case len(holders) == 0 && !replaced:
-			return fmt.Errorf("no pool that this run covers has a node %s; poolroll nodes lists every node with its pool", text.Quote(name))
+			return fmt.Errorf("no pool that this run covers has a node %s; poolroll nodes --each gives every node's full name and pool, and says which the file leaves out", text.Quote(name))
 		}
 	}
 	return nil

@@ -29,7 +29,7 @@ func ParseDuration(written string) (Duration, error) {
 		return Duration(d), nil
 	}
 	if bareNumber.MatchString(written) {
-		return 0, fmt.Errorf("%[1]s has no unit; write %[1]sm for minutes or %[1]ss for seconds", written)
+		return 0, fmt.Errorf("%[1]s has no unit; write %[1]sm for minutes or %[1]ss for seconds, or %[1]sd for days", written)
 	}
 	return 0, fmt.Errorf("%s is not a duration; write one such as 90s, 30m, 1h30m or 1d", text.Quote(written))
 }
