@@ -65,9 +65,9 @@ type running struct {
 }
 
 // up starts a sandbox and waits until it is ready.
-func up(t *testing.T, file, dir string) *running {
+func up(t *testing.T, file, dir string, flags ...string) *running {
 	t.Helper()
-	r := &running{Cmd: command(t, "up", "-f", file, "--dir", dir), exited: make(chan struct{})}
+	r := &running{Cmd: command(t, append([]string{"up", "-f", file, "--dir", dir}, flags...)...), exited: make(chan struct{})}
 	r.Stderr = &r.output
 	ready := filepath.Join(dir, "ready")
 	check(t, os.RemoveAll(ready))

@@ -12,8 +12,10 @@ type Inventory struct {
 
 // ShownCluster is a cluster's pools as they are now.
 type ShownCluster struct {
-	Name  string      `json:"name"`
-	Pools []ShownPool `json:"pools"`
+	Name string `json:"name"`
+	// Version is the minor that the API server serves.
+	Version string      `json:"version"`
+	Pools   []ShownPool `json:"pools"`
 }
 
 // ShownPool is a pool's machines that are not yet terminated.
@@ -51,4 +53,14 @@ func (i Inventory) Pools(cluster string) map[string][]Machine {
 		}
 	}
 	return pools
+}
+
+// Version returns the minor that a cluster's API server serves, or nothing if there is no such cluster.
+func (i Inventory) Version(cluster string) string {
+	for _, c := range i.Clusters {
+		if c.Name == cluster {
+			return c.Version
+		}
+	}
+	return ""
 }

@@ -21,11 +21,24 @@ type Cluster struct {
 	// Cloud is aks, gke or eks.
 	Cloud string `json:"cloud"`
 	Pools []Pool `json:"pools,omitempty"`
+	// Version is the minor that the control plane and the pools start at, from 1.33 to 1.36.
+	Version        string          `json:"version,omitempty"`
+	DeprecatedAPIs []DeprecatedAPI `json:"deprecatedAPIs,omitempty"`
 	// Manifests are texts in YAML or JSON, not file names.
 	Manifests []string `json:"manifests,omitempty"`
 	Timings   Timings  `json:"timings"`
 	Faults    Faults   `json:"faults"`
 	Metrics   bool     `json:"metrics,omitempty"`
+}
+
+// DeprecatedAPI is a client's use of an API that is going away. The default verb is update.
+type DeprecatedAPI struct {
+	Group          string `json:"group,omitempty"`
+	Version        string `json:"version"`
+	Resource       string `json:"resource"`
+	RemovedRelease string `json:"removedRelease,omitempty"`
+	UserAgent      string `json:"userAgent,omitempty"`
+	Verb           string `json:"verb,omitempty"`
 }
 
 // Pool is a node pool as it starts.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +39,7 @@ func run() int {
 	}
 	root.AddCommand(
 		upCommand(),
+		restartCommand(),
 		folderCommand("show", "Print a running sandbox's pools and machines as JSON", func(ctx context.Context, dir string) error {
 			return sandbox.Show(ctx, dir, root.OutOrStdout())
 		}),
@@ -73,6 +75,25 @@ func upCommand() *cobra.Command {
 	flags.StringVarP(&options.File, "file", "f", "", "the sandbox file, in YAML or JSON")
 	flags.StringVar(&options.Dir, "dir", "", "the folder for env, fleet.yaml, kubeconfigs and logs")
 	flags.Float64Var(&options.HeartbeatFactor, "heartbeat-factor", 5, "slows node heartbeats, and the noticing of a dead node, by this factor")
+	return command
+}
+
+func restartCommand() *cobra.Command {
+	var dir, cluster, minor string
+	var outage time.Duration
+	command := &cobra.Command{
+		Use:   "restart --dir DIR --cluster NAME --version MINOR",
+		Short: "Restart a cluster's control plane at a minor, with no call to its cloud",
+		Args:  cobra.MatchAll(cobra.NoArgs, needs("dir", "cluster", "version")),
+		RunE: func(command *cobra.Command, _ []string) error {
+			return sandbox.Restart(command.Context(), dir, cluster, minor, outage)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&dir, "dir", "", "the folder that was given to up")
+	flags.StringVar(&cluster, "cluster", "", "the cluster's name in the sandbox file")
+	flags.StringVar(&minor, "version", "", "the minor to serve, like 1.35")
+	flags.DurationVar(&outage, "outage", 0, "how long the API server stays away before it starts again")
 	return command
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,18 +19,26 @@ import (
 )
 
 // Cluster is one control plane and the machines that join it. Its methods are safe for concurrent
-// use and never call back, so an emulator may hold its own lock around those that take no context.
+// use and never call back, so an emulator may hold its own lock around those that take no context,
+// but for RestartAt.
 type Cluster struct {
 	Spec      spec.Cluster
 	APIServer APIServer
 	// Client is an administrator's. It works once the sandbox has called Start.
 	Client kubernetes.Interface
+	// Restart is set by whoever runs the control plane. An emulator calls RestartAt.
+	Restart RestartFunc
 
 	// life ends the boots and terminations that outlast the call that asked for them.
 	life context.Context
 	log  *slog.Logger
 
+	restarting sync.Mutex
+	// edges counts the starts and ends of restarts, so it is odd during one.
+	edges atomic.Int64
+
 	mu       sync.Mutex
+	minor    string
 	started  bool
 	machines map[string]*Machine // by Node name, until terminated
 	launches int                 // all so far, to number addresses
@@ -42,6 +51,7 @@ func NewCluster(ctx context.Context, s spec.Cluster, server APIServer, client ku
 	return &Cluster{
 		Spec: s, APIServer: server, Client: client,
 		life: ctx, log: log.With("cluster", s.Name),
+		minor:         FirstMinor(s),
 		machines:      map[string]*Machine{},
 		neverRegister: s.Faults.NeverRegister, neverReady: s.Faults.NeverReady,
 	}

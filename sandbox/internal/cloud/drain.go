@@ -29,7 +29,10 @@ func (e *DrainError) Error() string {
 // Cordon sets whether a Node is unschedulable. A Node that does not exist is no error.
 func (c *Cluster) Cordon(ctx context.Context, node string, unschedulable bool) error {
 	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, unschedulable)
-	_, err := c.Client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{})
+	err := c.pastRestarts(ctx, func() error {
+		_, err := c.Client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -95,7 +98,9 @@ func (c *Cluster) DeletePods(ctx context.Context, node string) error {
 		if staysOnNode(&pod) {
 			continue
 		}
-		err := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		err := c.pastRestarts(ctx, func() error {
+			return c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		})
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			return err
 		}

@@ -6,8 +6,8 @@
 //	func New(ctx context.Context, cfg cloud.Config) (cloud.Emulator, error)
 //
 // It is always called, also with no clusters, and before any API server is up. It builds the pools
-// of each cluster's Spec, launches their machines at OldMinor, and writes its credential files into
-// Dir. An error from it is reported as a mistake in the sandbox file. ctx ends with the sandbox.
+// of each cluster's Spec, launches their machines at its PoolMinor, and writes its credential files
+// into Dir. An error from it is reported as a mistake in the sandbox file. ctx ends with the sandbox.
 package cloud
 
 import (
@@ -17,9 +17,9 @@ import (
 	"time"
 )
 
-// The Kubernetes versions of every sandbox.
+// The Kubernetes versions of a cluster that names none. Ask a Cluster for its own Minor and PoolMinor.
 const (
-	// ControlPlaneVersion is what the API servers run.
+	// ControlPlaneVersion is that of the API servers' binary.
 	ControlPlaneVersion = "1.36.3"
 	// ControlPlaneMinor is the minor of ControlPlaneVersion.
 	ControlPlaneMinor = "1.36"

@@ -86,8 +86,12 @@ func (m *Machine) deregister(ctx context.Context) error {
 }
 
 func (c *Cluster) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
-	list, err := c.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
+	var list *corev1.PodList
+	err := c.pastRestarts(ctx, func() (err error) {
+		list, err = c.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+			FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
+		})
+		return err
 	})
 	if err != nil {
 		return nil, err

@@ -28,6 +28,10 @@ func Run(name string) int {
 		etcdmain.Main(os.Args)
 		return 0
 	case controlplane.APIServer:
+		if err := recordDeprecatedAPIs(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
 		return cli.Run(apiserver.NewAPIServerCommand())
 	case controlplane.ControllerManager:
 		return cli.Run(controllermanager.NewControllerManagerCommand())

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 	"github.com/poolroll/poolroll/sandbox/internal/pki"
+	"github.com/poolroll/poolroll/sandbox/internal/spec"
 )
 
 //go:embed stages.yaml
@@ -34,6 +36,10 @@ type Config struct {
 	// Dir is a folder of its own for keys, data and logs.
 	Dir       string
 	Heartbeat Heartbeat
+	// Minor is the one to serve until the first restart.
+	Minor string
+	// DeprecatedAPIs are in the API server's metrics until then.
+	DeprecatedAPIs []spec.DeprecatedAPI
 	// QuickAutoscaling has the HPA controller act in seconds, and not minutes.
 	QuickAutoscaling bool
 	// ReviewURL answers TokenReviews for the tokens that the API server does not know.
@@ -51,11 +57,12 @@ type Plane struct {
 	Client kubernetes.Interface
 
 	etcdPort, peerPort, apiPort port
+	restarts                    chan term
 }
 
 // New reserves a plane's ports and writes its files. Close undoes it.
 func New(cfg Config) (*Plane, error) {
-	p := &Plane{Config: cfg}
+	p := &Plane{Config: cfg, restarts: make(chan term)}
 	identity, err := pki.New(APIServer)
 	if err != nil {
 		return nil, err
@@ -119,25 +126,32 @@ func (p *Plane) writeFiles(identity pki.Identity) error {
 // ended, or a component or setUp has failed, and no child is left.
 func (p *Plane) Run(ctx context.Context, setUp func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	start := func(name string, flags []string) {
-		group.Go(func() error { return p.runChild(ctx, name, flags) })
-	}
-	start(Etcd, p.etcdFlags())
+	group.Go(func() error { return p.runChild(ctx, Etcd, p.etcdFlags()) })
 	group.Go(func() error {
 		// Each client would wait a second or more after finding its server absent.
 		if err := p.awaitEtcd(ctx); err != nil {
 			return err
 		}
-		start(APIServer, p.apiServerFlags())
-		if err := p.awaitAPIServer(ctx); err != nil {
+		deprecated, err := p.deprecatedAPIsEnv()
+		if err != nil {
 			return err
 		}
-		start(ControllerManager, p.controllerManagerFlags())
-		start(Scheduler, clientFlags())
-		start(Kwok, p.kwokFlags())
-		return setUp(ctx)
+		// Only the first API server has seen the deprecated APIs in use.
+		next, err := p.serve(ctx, term{minor: p.Minor, serving: make(chan struct{})}, setUp, deprecated...)
+		for err == nil && ctx.Err() == nil && cloud.Sleep(ctx, next.outage) == nil {
+			next, err = p.serve(ctx, next, func(context.Context) error { return nil })
+		}
+		return err
 	})
 	return group.Wait()
+}
+
+func (p *Plane) deprecatedAPIsEnv() ([]string, error) {
+	if len(p.DeprecatedAPIs) == 0 {
+		return nil, nil
+	}
+	text, err := json.Marshal(p.DeprecatedAPIs)
+	return []string{DeprecatedAPIsVariable + "=" + string(text)}, err
 }
 
 // Close frees the ports and deletes etcd's data. The logs stay.

@@ -15,6 +15,9 @@ import (
 // ComponentVariable tells a child of the sandbox binary which program to be.
 const ComponentVariable = "POOLROLL_SANDBOX_COMPONENT"
 
+// DeprecatedAPIsVariable gives the API server a list of spec.DeprecatedAPI, in JSON, to count as requested.
+const DeprecatedAPIsVariable = "POOLROLL_SANDBOX_DEPRECATED_APIS"
+
 // The programs of a control plane.
 const (
 	Etcd              = "etcd"
@@ -25,14 +28,14 @@ const (
 )
 
 // runChild runs a component that this binary holds.
-func (p *Plane) runChild(ctx context.Context, name string, args []string) error {
+func (p *Plane) runChild(ctx context.Context, name string, args []string, env ...string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	child := exec.CommandContext(ctx, self, args...)
 	child.Args[0] = "poolroll-sandbox:" + name
-	child.Env = []string{ComponentVariable + "=" + name}
+	child.Env = append([]string{ComponentVariable + "=" + name}, env...)
 	// The child exits when this pipe closes.
 	if _, err := child.StdinPipe(); err != nil {
 		return err
@@ -62,7 +65,7 @@ func (p *Plane) RunAddOn(ctx context.Context, name, path string, serve func(io.R
 
 // supervise runs a child until ctx ends, and then kills it: its data is of no further use.
 func (p *Plane) supervise(ctx context.Context, name string, child *exec.Cmd) (err error) {
-	log, err := os.Create(filepath.Join(p.Dir, name+".log"))
+	log, err := os.OpenFile(filepath.Join(p.Dir, name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}

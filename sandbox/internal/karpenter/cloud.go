@@ -49,7 +49,7 @@ func (i instance) describe() Machine {
 // NewCloud launches the machines that the cluster's NodePools start with.
 func NewCloud(cluster *cloud.Cluster, region string) (*Cloud, error) {
 	c := &Cloud{cluster: cluster, region: region}
-	c.seed.Image.ID, c.seed.Image.KubeletVersion = eks.StandardImage(cloud.ControlPlaneMinor)
+	c.seed.Image.ID, c.seed.Image.KubeletVersion = eks.StandardImage(cluster.Minor())
 	for zone := range spec.MaxZones {
 		c.seed.Zones = append(c.seed.Zones, eks.ZoneName(region, zone+1))
 	}
@@ -69,7 +69,11 @@ func (c *Cloud) addPool(pool spec.Pool) error {
 		Static: pool.Static, ExpireAfter: pool.ExpireAfter.Duration,
 	}
 	order := Order{Pool: pool.Name, InstanceType: seed.InstanceType, Labels: map[string]string{nodePoolLabel: pool.Name}}
-	order.Image.ID, order.Image.KubeletVersion = eks.StandardImage(cloud.OldMinor)
+	order.Image.ID, order.Image.KubeletVersion = eks.StandardImage(c.cluster.PoolMinor())
+	// The first claims are drifted even on the control plane's minor.
+	if order.Image.ID == c.seed.Image.ID {
+		order.Image.ID, order.Image.KubeletVersion = eks.EarlierImage(c.cluster.PoolMinor())
+	}
 	for i := range pool.Nodes {
 		// The number keeps the names apart, however large the pool.
 		order.Claim, order.Zone = fmt.Sprintf("%s-%s%d", pool.Name, rand.String(4), i), c.seed.Zones[pool.Zone(i)-1]

@@ -7,7 +7,9 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -29,9 +31,19 @@ func SignIn(ctx context.Context, dir string) error {
 	return ask(ctx, dir, http.MethodPost, signInPath, io.Discard)
 }
 
-func ask(ctx context.Context, dir, method, path string, out io.Writer) (err error) {
+// Restart takes a cluster's API server to a minor, and returns once it serves again.
+func Restart(ctx context.Context, dir, cluster, minor string, outage time.Duration) error {
+	query := url.Values{"cluster": {cluster}, "version": {minor}, "outage": {outage.String()}}
+	return askWithin(ctx, max(outage, 0)+10*time.Minute, dir, http.MethodPost, restartPath+"?"+query.Encode(), io.Discard)
+}
+
+func ask(ctx context.Context, dir, method, path string, out io.Writer) error {
+	return askWithin(ctx, time.Minute, dir, method, path, out)
+}
+
+func askWithin(ctx context.Context, timeout time.Duration, dir, method, path string, out io.Writer) (err error) {
 	errNotRunning := InputError{fmt.Errorf("no sandbox is running in %s: start one with poolroll-sandbox up", dir)}
-	url, err := os.ReadFile(folder(dir).control())
+	address, err := os.ReadFile(folder(dir).control())
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNotRunning
 	}
@@ -40,12 +52,12 @@ func ask(ctx context.Context, dir, method, path string, out io.Writer) (err erro
 	}
 	client, err := rest.HTTPClientFor(&rest.Config{
 		TLSClientConfig: rest.TLSClientConfig{CAFile: folder(dir).ca()},
-		Timeout:         time.Minute,
+		Timeout:         timeout,
 	})
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, method, string(url)+path, nil)
+	request, err := http.NewRequestWithContext(ctx, method, string(address)+path, nil)
 	if err != nil {
 		return err
 	}
@@ -58,7 +70,12 @@ func ask(ctx context.Context, dir, method, path string, out io.Writer) (err erro
 	}
 	defer func() { err = errors.Join(err, response.Body.Close()) }()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the sandbox answered %s", response.Status)
+		body, err := io.ReadAll(response.Body)
+		reason := strings.TrimSpace(string(body))
+		if err == nil && response.StatusCode == http.StatusBadRequest {
+			return InputError{errors.New(reason)}
+		}
+		return errors.Join(fmt.Errorf("the sandbox answered %s: %s", response.Status, reason), err)
 	}
 	_, err = io.Copy(out, response.Body)
 	return err

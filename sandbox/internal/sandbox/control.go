@@ -14,6 +14,7 @@ const (
 	showPath    = "/show"
 	signOutPath = "/sign-out"
 	signInPath  = "/sign-in"
+	restartPath = "/restart"
 	reviewPath  = "/review/"
 )
 
@@ -34,6 +35,7 @@ func (s *sandbox) controlHandler() http.Handler {
 			}
 		}
 	})
+	mux.HandleFunc("POST "+restartPath, s.serveRestart)
 	for _, c := range s.clusters {
 		mux.HandleFunc("POST "+reviewPath+c.spec.Name, func(w http.ResponseWriter, r *http.Request) {
 			var review authenticationv1.TokenReview

@@ -11,8 +11,9 @@ type inventory struct {
 }
 
 type shownCluster struct {
-	Name  string      `json:"name"`
-	Pools []shownPool `json:"pools"`
+	Name    string      `json:"name"`
+	Version string      `json:"version"`
+	Pools   []shownPool `json:"pools"`
 }
 
 type shownPool struct {
@@ -31,7 +32,7 @@ type shownMachine struct {
 func (s *sandbox) inventory() inventory {
 	var all inventory
 	for _, c := range s.clusters {
-		shown := shownCluster{Name: c.spec.Name, Pools: []shownPool{}}
+		shown := shownCluster{Name: c.spec.Name, Version: c.machines.Minor(), Pools: []shownPool{}}
 		for _, pool := range c.pools() {
 			shown.Pools = append(shown.Pools, showPool(pool))
 		}

@@ -129,6 +129,8 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 		c.plane, err = controlplane.New(controlplane.Config{
 			Dir:              s.dir.cluster(c.spec.Name),
 			Heartbeat:        s.heartbeat,
+			Minor:            cloud.FirstMinor(c.spec),
+			DeprecatedAPIs:   c.spec.DeprecatedAPIs,
 			QuickAutoscaling: c.spec.Metrics,
 			ReviewURL:        control.url + reviewPath + c.spec.Name,
 			ReviewCA:         s.identity.CA,
@@ -138,6 +140,7 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 		}
 		s.closers = append(s.closers, c.plane.Close)
 		c.machines = cloud.NewCluster(ctx, c.spec, c.plane.Server, c.plane.Client, s.log)
+		c.machines.Restart = c.restart
 		if c.spec.Metrics {
 			if c.metrics, err = s.listen(); err != nil {
 				return err

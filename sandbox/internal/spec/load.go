@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -86,6 +87,9 @@ func parseCluster(data []byte) (Cluster, error) {
 		}
 		file.Pools = append(file.Pools, pool)
 	}
+	for i, api := range file.DeprecatedAPIs {
+		file.DeprecatedAPIs[i].Verb = cmp.Or(api.Verb, "update")
+	}
 	return file.Cluster, nil
 }
 
@@ -110,6 +114,9 @@ func decode(data []byte, into any) error {
 func describe(t reflect.Type) string {
 	if t == reflect.TypeFor[Duration]() {
 		return "a duration like 2s or 500ms"
+	}
+	if t == reflect.TypeFor[Minor]() {
+		return "a minor like 1.35"
 	}
 	switch t.Kind() {
 	case reflect.Struct, reflect.Map:

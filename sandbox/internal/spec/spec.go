@@ -32,6 +32,10 @@ type Cluster struct {
 	Name  string `json:"name"`
 	Cloud Cloud  `json:"cloud"`
 	Pools []Pool `json:"-"`
+	// Version is the minor that the control plane and the pools start at. It may be empty.
+	Version Minor `json:"version"`
+	// DeprecatedAPIs were in use before the sandbox began. The list never changes.
+	DeprecatedAPIs []DeprecatedAPI `json:"deprecatedAPIs"`
 	// Manifests are files to apply at start-up. Load resolves them against the file's folder.
 	Manifests []string `json:"manifests"`
 	Timings   Timings  `json:"timings"`

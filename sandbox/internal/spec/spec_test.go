@@ -68,6 +68,10 @@ func TestParseNamesTheMistake(t *testing.T) {
 		with("pools: [{name: p, gke: {}}]"):    "clusters[0]: pools[0]: gke: the cluster is on aks",
 
 		with("pools: [{name: p, selfManaged: true}]"): "clusters[0]: pools[0]: selfManaged: only an eks pool",
+		with("version: 1.32"):                         `clusters[0]: version: "1.32" must be a minor that the sandbox's API server can serve: 1.33, 1.34, 1.35, 1.36`,
+		with("version: 1.34.2"):                       `clusters[0]: version: "1.34.2" must be a minor`,
+		with("version: true"):                         "clusters[0]: version: want a minor like 1.35, not true",
+		with("deprecatedAPIs: [{version: v1}]"):       "deprecatedAPIs[0]: give a version and a resource",
 		with("") + "\n---\n" + with(""):               "more than one document",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {

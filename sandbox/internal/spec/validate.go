@@ -40,6 +40,14 @@ func (c Cluster) validate() error {
 	if c.Cloud != AKS && c.Cloud != GKE && c.Cloud != EKS {
 		return fmt.Errorf("cloud: %q must be aks, gke or eks", c.Cloud)
 	}
+	if err := CheckMinor(string(c.Version)); c.Version != "" && err != nil {
+		return fmt.Errorf("version: %w", err)
+	}
+	for i, api := range c.DeprecatedAPIs {
+		if err := api.validate(); err != nil {
+			return fmt.Errorf("deprecatedAPIs[%d]: %w", i, err)
+		}
+	}
 	seen := map[string]bool{}
 	for i, pool := range c.Pools {
 		if seen[pool.Name] {

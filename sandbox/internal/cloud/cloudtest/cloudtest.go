@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
@@ -28,7 +29,8 @@ type Cloud struct {
 }
 
 // Start serves an emulator for the clusters in the text of a sandbox file, until the test ends.
-// Nodes are stored but never turn Ready, and budgets are not enforced.
+// Nodes are stored but never turn Ready, and budgets are not enforced. A restart only takes as long as
+// its outage: to watch or hold one, replace the cluster's Restart.
 func Start(t *testing.T, newEmulator func(context.Context, cloud.Config) (cloud.Emulator, error), file string) *Cloud {
 	t.Helper()
 	sandbox, err := spec.Parse([]byte(file))
@@ -48,7 +50,9 @@ func Start(t *testing.T, newEmulator func(context.Context, cloud.Config) (cloud.
 	}
 	for _, s := range sandbox.Clusters {
 		api := cloud.APIServer{URL: server.URL + "/kubernetes/" + s.Name, CA: ca, AdminToken: "admin"}
-		c.Clusters = append(c.Clusters, cloud.NewCluster(t.Context(), s, api, fake.NewSimpleClientset(), c.Log))
+		cluster := cloud.NewCluster(t.Context(), s, api, fake.NewSimpleClientset(), c.Log)
+		cluster.Restart = func(ctx context.Context, _ string, outage time.Duration) error { return cloud.Sleep(ctx, outage) }
+		c.Clusters = append(c.Clusters, cluster)
 	}
 	if c.Emulator, err = newEmulator(t.Context(), c.Config); err != nil {
 		t.Fatal(err)

@@ -8,8 +8,6 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
-
-	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
 
 func (e *emulator) getCluster(r *call) reply {
@@ -24,8 +22,8 @@ func (e *emulator) getCluster(r *call) reply {
 	properties := object{
 		"provisioningState":         c.state(),
 		"powerState":                object{"code": "Running"},
-		"kubernetesVersion":         cloud.ControlPlaneMinor,
-		"currentKubernetesVersion":  cloud.ControlPlaneVersion,
+		"kubernetesVersion":         c.Minor(),
+		"currentKubernetesVersion":  c.version(),
 		"agentPoolProfiles":         profiles,
 		"nodeResourceGroup":         c.nodeResourceGroup(),
 		"maxAgentPools":             maxPools,

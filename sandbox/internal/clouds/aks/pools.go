@@ -9,8 +9,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
-
-	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
 
 const poolsPerPage = 2
@@ -127,8 +125,8 @@ func (e *emulator) createPool(r *call, name string, props properties, sent map[s
 	if f := r.cluster.admitNew(name, &props); f != nil {
 		return f.fromAKS(http.StatusBadRequest)
 	}
-	props.OrchestratorVersion = cmp.Or(props.OrchestratorVersion, cloud.ControlPlaneMinor)
-	version, f := exactVersion(props.OrchestratorVersion, "", maxSkew)
+	props.OrchestratorVersion = cmp.Or(props.OrchestratorVersion, r.cluster.Minor())
+	version, f := r.cluster.exactVersion(props.OrchestratorVersion, "", maxSkew)
 	if f = cmp.Or(f, r.cluster.checkQuota(*props.Count)); f != nil {
 		return f.fromAKS(http.StatusBadRequest)
 	}
@@ -154,7 +152,7 @@ func (e *emulator) updatePool(r *call, next properties, sent map[string]json.Raw
 	if image != p.image || r.version.preview() && p.namesBlueVersion(next) {
 		return e.beginRollback(r, next, image)
 	}
-	version, f := exactVersion(next.OrchestratorVersion, p.version, maxSkew)
+	version, f := r.cluster.exactVersion(next.OrchestratorVersion, p.version, maxSkew)
 	if f == nil && version != p.version {
 		f = cmp.Or(p.checkSnapshot(next), p.checkUpgradeBudgets(r.Context(), true))
 	}

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 	"github.com/poolroll/poolroll/sandbox/internal/spec"
 )
 
@@ -110,7 +109,7 @@ func (c *cluster) seedPool(s spec.Pool, x extras) error {
 	if props.Mode == "" && canBeSystem && len(c.systemPools()) == 0 {
 		props.Mode = system
 	}
-	version, f := x.startingVersion(&props, given)
+	version, f := c.startingVersion(x, &props, given)
 	if f = cmp.Or(f, c.admitSeed(s.Name, &props, given.State != "")); f != nil {
 		return errors.New(f.Message)
 	}
@@ -125,7 +124,7 @@ func (c *cluster) seedPool(s spec.Pool, x extras) error {
 	}
 	for i := range s.Nodes {
 		if i == s.Nodes-x.Upgraded {
-			p.OrchestratorVersion, p.version, p.state = cloud.ControlPlaneVersion, cloud.ControlPlaneVersion, canceled
+			p.OrchestratorVersion, p.version, p.state = c.version(), c.version(), canceled
 			p.image = p.imageOf(latestBuild)
 		}
 		zone := 0
@@ -176,21 +175,21 @@ func (x extras) describe(s spec.Pool) (props properties, given reportedState, er
 
 // startingVersion keeps a reply's version if the control plane could have left a pool there, even one that
 // is no longer on offer. Otherwise the pool starts at the usual one, and stays on a minor if it was.
-func (x extras) startingVersion(props *properties, given reportedState) (string, *fault) {
+func (c *cluster) startingVersion(x extras, props *properties, given reportedState) (string, *fault) {
 	asked := props.OrchestratorVersion
 	runs := cmp.Or(given.Version, asked)
 	switch {
 	case x.Version != "":
 		props.OrchestratorVersion = x.Version
-	case withinSkew(runs, maxSeededSkew) && strings.Count(runs, ".") == 2:
+	case c.withinSkew(runs, maxSeededSkew) && strings.Count(runs, ".") == 2:
 		props.OrchestratorVersion = cmp.Or(asked, runs)
 		return runs, nil
-	case withinSkew(asked, maxSeededSkew):
+	case c.withinSkew(asked, maxSeededSkew):
 	case strings.Count(asked, ".") == 1:
-		props.OrchestratorVersion = cloud.OldMinor
-		return oldVersion, nil
+		props.OrchestratorVersion = c.PoolMinor()
+		return c.firstVersion(), nil
 	default:
-		props.OrchestratorVersion = oldVersion
+		props.OrchestratorVersion = c.firstVersion()
 	}
-	return exactVersion(props.OrchestratorVersion, "", maxSeededSkew)
+	return c.exactVersion(props.OrchestratorVersion, "", maxSeededSkew)
 }

@@ -1,6 +1,7 @@
 package aks
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -21,23 +22,43 @@ var versions = []string{
 	cloud.ControlPlaneMinor + ".1", cloud.ControlPlaneVersion, cloud.ControlPlaneMinor + ".4",
 }
 
+// patches gives, for each minor, the control plane's patch and the older one that pools start at.
+var patches = map[string]struct{ controlPlane, pools string }{
+	"1.33":                  {"1.33.9", "1.33.8"},
+	"1.34":                  {"1.34.7", "1.34.6"},
+	cloud.OldMinor:          {cloud.OldMinor + ".6", oldVersion},
+	cloud.ControlPlaneMinor: {cloud.ControlPlaneVersion, cloud.ControlPlaneMinor + ".1"},
+}
+
+// version is the control plane's, as it is now.
+func (c *cluster) version() string { return patches[c.Minor()].controlPlane }
+
+func (c *cluster) firstVersion() string { return patches[c.PoolMinor()].pools }
+
+// offered returns the region's versions and the one that the pools start at, oldest first.
+func (c *cluster) offered() []string {
+	first := c.firstVersion()
+	at := slices.IndexFunc(versions, func(v string) bool { return !older(v, first) })
+	return slices.Compact(slices.Insert(slices.Clone(versions), at, first))
+}
+
 // exactVersion returns the patch that a pool gets for a version or a minor. A
 // minor leaves a pool that already runs it alone. current is empty for a new pool.
-func exactVersion(asked, current string, skew uint) (string, *fault) {
+func (c *cluster) exactVersion(asked, current string, skew uint) (string, *fault) {
 	if asked == current || strings.HasPrefix(current, asked+".") {
 		return current, nil
 	}
 	exact := ""
-	for _, offered := range versions {
-		if offered == asked || strings.Count(asked, ".") == 1 && strings.HasPrefix(offered, asked+".") && !older(cloud.ControlPlaneVersion, offered) {
+	for _, offered := range c.offered() {
+		if offered == asked || strings.Count(asked, ".") == 1 && strings.HasPrefix(offered, asked+".") && (exact == "" || !older(c.version(), offered)) {
 			exact = offered
 		}
 	}
 	switch {
 	case exact == "":
 		return "", faultf("AgentPoolK8sVersionNotSupported", "Version %s is not supported in this region.", asked)
-	case !withinSkew(exact, skew):
-		return "", faultf("NodePoolMcVersionIncompatible", "Node pool version %s and control plane version %s are incompatible.", exact, cloud.ControlPlaneVersion)
+	case !c.withinSkew(exact, skew):
+		return "", faultf("NodePoolMcVersionIncompatible", "Node pool version %s and control plane version %s are incompatible.", exact, c.version())
 	case current != "" && older(exact, current):
 		return "", faultf("OperationNotAllowed", "Downgrading a node pool from %s to %s is not allowed.", current, exact)
 	}
@@ -47,17 +68,17 @@ func exactVersion(asked, current string, skew uint) (string, *fault) {
 func older(a, b string) bool { return version.MustParse(a).LessThan(version.MustParse(b)) }
 
 // withinSkew reports whether text is a version that is neither ahead of the control plane nor too far behind.
-func withinSkew(text string, skew uint) bool {
+func (c *cluster) withinSkew(text string, skew uint) bool {
 	asked, err := version.ParseGeneric(text)
-	ceiling := version.MustParse(cloud.ControlPlaneVersion)
+	ceiling := version.MustParse(c.version())
 	return err == nil && !ceiling.LessThan(asked) && asked.Major() == ceiling.Major() && ceiling.Minor()-asked.Minor() <= skew
 }
 
 func getUpgradeProfile(r *call) reply {
 	p := r.pool
 	var upgrades []object
-	for _, offered := range versions {
-		if older(p.version, offered) && !older(cloud.ControlPlaneVersion, offered) {
+	for _, offered := range p.cluster.offered() {
+		if older(p.version, offered) && !older(p.cluster.version(), offered) {
 			upgrades = append(upgrades, object{"kubernetesVersion": offered})
 		}
 	}

@@ -28,3 +28,9 @@ func StandardImage(minor string) (id, kubeletVersion string) {
 	image := imageOf(amiAL2023, minor, "")
 	return image.ID, image.kubelet
 }
+
+// EarlierImage returns the Amazon Linux image of a minor that came before the recommended one.
+func EarlierImage(minor string) (id, kubeletVersion string) {
+	earlier := find(catalog, func(i *image) bool { return i.amiType == amiAL2023 && i.minor == minor && !i.latest })
+	return earlier.ID, earlier.kubelet
+}

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 	"github.com/poolroll/poolroll/sandbox/internal/spec"
 )
 
@@ -67,7 +66,7 @@ func (r *region) describeCluster(restCall) (any, *apiError) {
 	off := object{"enabled": false}
 	return object{"cluster": object{
 		"name": r.ClusterName, "arn": r.arn("eks", "cluster/"+r.ClusterName), "createdAt": r.created, "tags": r.ClusterTags,
-		"version": cloud.ControlPlaneMinor, "platformVersion": "eks.4", "status": statusActive,
+		"version": r.cluster.Minor(), "platformVersion": "eks.4", "status": statusActive,
 		"endpoint": server.URL, "certificateAuthority": object{"data": server.CA},
 		"roleArn": iamARN(r.Account, "role/"+r.ClusterName+"-cluster"),
 		"resourcesVpcConfig": object{

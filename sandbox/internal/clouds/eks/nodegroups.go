@@ -12,8 +12,6 @@ import (
 	"github.com/google/uuid"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
 
 // The statuses of a node group.
@@ -154,8 +152,8 @@ func (r *region) createNodegroup(c restCall) (any, *apiError) {
 		return nil, inUse("NodeGroup already exists with name %s and cluster name %s", s.Name, r.ClusterName)
 	case len(r.nodegroups) >= maxNodegroups:
 		return nil, badRequest("ResourceLimitExceededException", "The cluster already has %d node groups.", maxNodegroups)
-	case s.Version != "" && s.Version != cloud.ControlPlaneMinor:
-		return nil, invalidParameter("Nodegroup Kubernetes version should be equal to Cluster kubernetes version %s", cloud.ControlPlaneMinor)
+	case s.Version != "" && s.Version != r.cluster.Minor():
+		return nil, invalidParameter("Nodegroup Kubernetes version should be equal to Cluster kubernetes version %s", r.cluster.Minor())
 	}
 	n, refusal := r.addNodegroup(s)
 	if refusal != nil {
@@ -198,12 +196,12 @@ func (r *region) addNodegroup(s nodegroupSpec) (*nodegroup, *apiError) {
 		n.AMIType, n.image = amiCustom, imageByID(own.Data.ImageID)
 	case s.AMIType != amiCustom:
 		n.AMIType = cmp.Or(s.AMIType, amiAL2023)
-		n.image = imageOf(n.AMIType, cmp.Or(s.Version, cloud.ControlPlaneMinor), s.ReleaseVersion)
+		n.image = imageOf(n.AMIType, cmp.Or(s.Version, r.cluster.Minor()), s.ReleaseVersion)
 	}
 	if n.image == nil {
 		return nil, invalidParameter("Requested release version %q of %s is not valid for the Kubernetes version.", s.ReleaseVersion, n.AMIType)
 	}
-	n.Version, n.CapacityType = cmp.Or(s.Version, cloud.ControlPlaneMinor), cmp.Or(s.CapacityType, "ON_DEMAND")
+	n.Version, n.CapacityType = cmp.Or(s.Version, r.cluster.Minor()), cmp.Or(s.CapacityType, "ON_DEMAND")
 	n.ARN = r.arn("eks", "nodegroup/"+n.Cluster+"/"+n.Name+"/"+uuid.NewString())
 	n.adopt(n.image, own)
 	if s.LaunchTemplate == nil {

@@ -88,7 +88,7 @@ func (r *region) addPool(pool spec.Pool) error {
 	if p.AMIType == amiAL2 {
 		p.Version = cmp.Or(p.Version, oldestMinor)
 	}
-	p.Version = cmp.Or(p.Version, cloud.OldMinor)
+	p.Version = cmp.Or(p.Version, r.cluster.PoolMinor())
 	p.scaling = scalingConfig{*cmp.Or(p.Min, &pool.Nodes), *cmp.Or(p.Max, new(max(pool.Nodes, 1))), pool.Nodes}
 	p.image = find(catalog, func(i *image) bool { return i.amiType == p.AMIType && i.minor == p.Version && i.latest == p.Latest })
 	for _, i := range catalog {
@@ -115,6 +115,8 @@ func (r *region) startPool(p startingPool) error {
 	case p.image == nil:
 		return fmt.Errorf("eks: there is no %s image for %s: use %s at 1.32 to %s, or %s at 1.32",
 			p.AMIType, p.Version, strings.Join(currentTypes, ", "), cloud.ControlPlaneMinor, amiAL2)
+	case p.Version > r.cluster.Minor():
+		return fmt.Errorf("eks: version: %s is ahead of the control plane's %s", p.Version, r.cluster.Minor())
 	case p.scaling.Min > p.Nodes || p.scaling.Max < p.Nodes:
 		return errors.New("eks: nodes must be between min and max")
 	case p.SelfManaged && (p.Spot || p.Nodegroup != nil || p.Degraded || p.Rollback != "" || p.FailUpdates != 0 || p.UpdateConfig != updateConfig{}):

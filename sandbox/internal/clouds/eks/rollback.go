@@ -56,7 +56,7 @@ func (r *region) mayTake(n *nodegroup, release *image) bool {
 		return false
 	case release.minor == n.image.minor:
 		return true
-	case release.minor != cloud.OldMinor || r.upgradedLongAgo():
+	case release.minor != cloud.MinorBefore(r.cluster.Minor()) || r.upgradedLongAgo():
 		return false
 	}
 	return reading != rollbackOwn || slices.ContainsFunc(n.template.versions, func(v templateVersion) bool {
@@ -76,7 +76,7 @@ func (r *region) controlPlaneUpgrade() *update {
 	}
 	return &update{
 		ID: "5a3c1f0e-7b42-3d96-8e15-c0ffee000001", Type: "VersionUpdate", Status: "Successful", CreatedAt: epoch() - age.Seconds(),
-		Errors: []updateError{}, Params: []updateParam{{"Version", cloud.ControlPlaneMinor}, {"PlatformVersion", "eks.1"}},
+		Errors: []updateError{}, Params: []updateParam{{"Version", r.cluster.Minor()}, {"PlatformVersion", "eks.1"}},
 	}
 }
 

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-
-	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
 
 type update struct {
@@ -135,7 +133,10 @@ func (r *region) updateVersion(n *nodegroup, c restCall) (any, *apiError) {
 	case custom && own.Number != 0:
 		release = imageByID(own.Data.ImageID)
 	case !custom:
-		release = imageOf(n.AMIType, cmp.Or(request.Version, cloud.ControlPlaneMinor), request.ReleaseVersion)
+		release = imageOf(n.AMIType, cmp.Or(request.Version, r.cluster.Minor()), request.ReleaseVersion)
+		if release != nil && release.minor > r.cluster.Minor() {
+			return nil, invalidParameter("Nodegroup Kubernetes version should be equal to Cluster kubernetes version %s", r.cluster.Minor())
+		}
 		if release != nil && !r.mayTake(n, release) {
 			return nil, invalidParameter("You cannot roll back a node group to an earlier Kubernetes version or AMI version.")
 		}

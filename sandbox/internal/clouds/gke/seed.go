@@ -91,7 +91,7 @@ func (c *cluster) seed(s spec.Pool) error {
 	}
 	for i := range s.Nodes {
 		if i == s.Nodes-more.Upgraded {
-			p.setRelease(masterVersion, p.Config.ImageType)
+			p.setRelease(c.version(), p.Config.ImageType)
 			c.renewTemplates(p)
 		}
 		c.grow(p.groups[i%len(p.groups)])

@@ -21,7 +21,7 @@ var (
 // gives is laid over GKE's defaults, unless it is a whole reply, which has a selfLink.
 func (c *cluster) seedPool(s spec.Pool, given json.RawMessage) (*pool, error) {
 	definition := nodePool{
-		Version: oldVersion, Locations: slices.Clone(zones[:s.Zones]),
+		Version: c.firstVersion(), Locations: slices.Clone(zones[:s.Zones]),
 		Config: nodeConfig{MachineType: fmt.Sprintf("e2-standard-%d", s.CPU)},
 	}
 	var raw struct {
@@ -44,6 +44,9 @@ func (c *cluster) seedPool(s spec.Pool, given json.RawMessage) (*pool, error) {
 	}
 	if !fullVersion.MatchString(definition.Version) {
 		return nil, fmt.Errorf("version: %q must be a whole version, such as one of %v", definition.Version, nodeVersions)
+	}
+	if c.Spec.Version != "" && older(c.version(), definition.Version) {
+		return nil, fmt.Errorf("version: %s is ahead of the control plane's %s", definition.Version, c.version())
 	}
 	if err := definition.moveHere(s.Name); err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
 
@@ -15,12 +17,35 @@ const (
 	defaultImage  = "COS_CONTAINERD"
 )
 
-// nodeVersions has the newest first. The first is ahead of the control plane,
+// nodeVersions has the newest first. The first is ahead of masterVersion,
 // and the last too far behind it.
 var nodeVersions = []string{
 	cloud.ControlPlaneMinor + ".4-gke.900", masterVersion, cloud.ControlPlaneMinor + ".1-gke.1500",
 	cloud.OldMinor + ".8-gke.700", oldVersion, "1.34.9-gke.1300", "1.33.12-gke.1000",
 }
+
+// patches gives, for each minor, the control plane's version and the older one that pools start at.
+var patches = map[string]struct{ controlPlane, pools string }{
+	"1.33":                  {"1.33.12-gke.1000", "1.33.10-gke.1100"},
+	"1.34":                  {"1.34.9-gke.1300", "1.34.6-gke.1000"},
+	cloud.OldMinor:          {cloud.OldMinor + ".8-gke.700", oldVersion},
+	cloud.ControlPlaneMinor: {masterVersion, cloud.ControlPlaneMinor + ".1-gke.1500"},
+}
+
+// maxSkew is how many minors a pool may be behind the control plane.
+const maxSkew = 2
+
+// version is the control plane's, as it is now.
+func (c *cluster) version() string { return patches[c.Minor()].controlPlane }
+
+func (c *cluster) firstVersion() string { return patches[c.PoolMinor()].pools }
+
+// older compares patches, and not GKE's builds of one.
+func older(a, b string) bool {
+	return version.MustParseGeneric(a).LessThan(version.MustParseGeneric(b))
+}
+
+func minorOf(text string) uint { return version.MustParseGeneric(text).Minor() }
 
 // systems gives the Node's osImage for each image type.
 var systems = map[string]string{
@@ -44,9 +69,9 @@ func (c *cluster) serverConfig(call) (any, *refusal) {
 		DefaultImageType      string          `json:"defaultImageType"`
 		ValidImageTypes       []string        `json:"validImageTypes"`
 		Channels              []channelConfig `json:"channels"`
-	}{masterVersion, nodeVersions, nodeVersions, defaultImage, imageTypes(), nil}
+	}{masterVersion, c.versionsOn(""), c.versionsOn(""), defaultImage, imageTypes(), nil}
 	for _, channel := range channels {
-		config.Channels = append(config.Channels, channelConfig{channel, masterVersion, versionsOn(channel)})
+		config.Channels = append(config.Channels, channelConfig{channel, masterVersion, c.versionsOn(channel)})
 	}
 	return config, nil
 }
@@ -55,26 +80,36 @@ func imageTypes() []string { return slices.Sorted(maps.Keys(systems)) }
 
 // versionsOn leaves the pools' first version out of every channel, as happens
 // to a pool that has not been upgraded for a while.
-func versionsOn(channel string) []string {
-	return slices.DeleteFunc(slices.Clone(nodeVersions), func(version string) bool { return channel != "" && version == oldVersion })
+func (c *cluster) versionsOn(channel string) []string {
+	first := c.firstVersion()
+	valid := slices.DeleteFunc(slices.Clone(nodeVersions), func(v string) bool { return v == first })
+	if channel != "" {
+		return valid
+	}
+	at := slices.IndexFunc(valid, func(v string) bool { return older(v, first) })
+	if at < 0 {
+		at = len(valid)
+	}
+	return slices.Insert(valid, at, first)
 }
 
 // nodeVersion resolves an alias, and applies the skew rules.
 func (c *cluster) nodeVersion(asked string) (string, *refusal) {
+	master := c.version()
 	if asked == "" || asked == "-" {
-		return masterVersion, nil
+		return master, nil
 	}
-	valid := versionsOn(c.channel)
+	valid := c.versionsOn(c.channel)
 	found := slices.IndexFunc(valid, func(version string) bool {
 		return asked == "latest" || version == asked || strings.HasPrefix(version, asked+".") || strings.HasPrefix(version, asked+"-")
 	})
 	switch {
 	case found < 0:
 		return "", invalid("Node version %q is unsupported.", asked)
-	case found < slices.Index(valid, masterVersion):
-		return "", invalid("Node version %q must not have a greater version than master version %q.", valid[found], masterVersion)
-	case found == len(valid)-1:
-		return "", invalid("Node version %q must not be more than two minor versions behind master version %q.", valid[found], masterVersion)
+	case older(master, valid[found]):
+		return "", invalid("Node version %q must not have a greater version than master version %q.", valid[found], master)
+	case minorOf(master)-minorOf(valid[found]) > maxSkew:
+		return "", invalid("Node version %q must not be more than two minor versions behind master version %q.", valid[found], master)
 	}
 	return valid[found], nil
 }

@@ -60,7 +60,7 @@ func (c *cluster) view(r call) clusterView {
 	view := clusterView{
 		Name: c.Spec.Name, ID: c.id, Location: c.location, Zone: c.location, SelfLink: c.link(c.project), Status: "RUNNING",
 		MasterAuth:            fieldsOf(`{"clusterCaCertificate": %q, "clientCertificateConfig": {}}`, base64.StdEncoding.EncodeToString(c.APIServer.CA)),
-		InitialClusterVersion: oldVersion, CurrentMasterVersion: masterVersion,
+		InitialClusterVersion: c.firstVersion(), CurrentMasterVersion: c.version(),
 		ReleaseChannel: releaseChannel{c.channel},
 		Autopilot:      map[string]bool{"enabled": c.autopilot},
 		ResourceLabels: c.labels, LabelFingerprint: c.fingerprint, NodePools: c.poolsShownTo(r),
