@@ -144,6 +144,15 @@ linters:
             - github.com/poolroll/poolroll/internal/rules/nodepool
             - github.com/poolroll/poolroll/internal/rules/spec
           deny: *rules
+        rules-journey:
+          files: ["**/internal/rules/journey/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/poolroll/poolroll/internal/rules/clusterstate
+            - github.com/poolroll/poolroll/internal/rules/nodepool
+            - github.com/poolroll/poolroll/internal/rules/runs
+            - github.com/poolroll/poolroll/internal/rules/spec
+          deny: *rules
         rules-hpa:
           files: ["**/internal/rules/hpa/**", "!$test"]
           list-mode: lax

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poolroll/poolroll/internal/poolkind"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
@@ -24,6 +25,10 @@ type (
 	ResizeRequest = providers.ResizeRequest
 	// RollRequest is another.
 	RollRequest = providers.RollRequest
+	// PlaneRequest is another.
+	PlaneRequest = poolkind.PlaneRequest
+	// AddOnRequest is another.
+	AddOnRequest = poolkind.AddOnRequest
 )
 
 // Change is one change to a group, and how far it has come. Exactly one of
@@ -43,8 +48,12 @@ type Change struct {
 	Abort  bool                    `json:"abort,omitempty"`
 	// Direct is a step that only the strategy of that name has.
 	Direct *nodepool.Step `json:"direct,omitempty"`
-	// CapUpgrades is a change to the whole cluster, of which Pool need only give the location.
-	CapUpgrades *int `json:"capUpgrades,omitempty"`
+	// ControlPlane and AddOn are changes to a control plane, and have no Group.
+	ControlPlane *PlaneRequest `json:"controlPlane,omitempty"`
+	AddOn        *AddOnRequest `json:"addOn,omitempty"`
+	// ReleasePools and CapUpgrades are changes to the whole cluster, of which Pool need only give the location.
+	ReleasePools bool `json:"releasePools,omitempty"`
+	CapUpgrades  *int `json:"capUpgrades,omitempty"`
 
 	// Together is set if a removal that loses one node must lose them all.
 	Together bool `json:"together,omitempty"`
@@ -94,6 +103,10 @@ const (
 	kindAbort       changeKind = "abort"
 	kindDirect      changeKind = "direct"
 	kindCapUpgrades changeKind = "capUpgrades"
+
+	kindControlPlane changeKind = "controlPlane"
+	kindAddOn        changeKind = "addOn"
+	kindReleasePools changeKind = "releasePools"
 )
 
 // kind refuses a change that this version cannot make exactly as it was meant.
@@ -112,6 +125,10 @@ func (c *Change) kind() (changeKind, error) {
 		kindAbort:       c.Abort,
 		kindDirect:      c.Direct != nil,
 		kindCapUpgrades: c.CapUpgrades != nil,
+
+		kindControlPlane: c.ControlPlane != nil,
+		kindAddOn:        c.AddOn != nil,
+		kindReleasePools: c.ReleasePools,
 	}
 	maps.DeleteFunc(isSet, func(_ changeKind, set bool) bool { return !set })
 	kinds := slices.Sorted(maps.Keys(isSet))

@@ -93,8 +93,7 @@ func (p *changePass) advance(ctx context.Context) (done bool, err error) {
 		return false, providers.Errorf(providers.Refused,
 			"the cloud accepted %d operations on %s, and it is still not as asked", change.Operations, change.Group)
 	}
-	// The cap is the whole cluster's, and only a pool has a Lease.
-	if p.kind != kindCapUpgrades {
+	if !slices.Contains(kindsWithoutLease, p.kind) {
 		if err := p.acts.checkLease(ctx, keyOf(change.Pool)); err != nil {
 			return false, err
 		}
@@ -105,6 +104,10 @@ func (p *changePass) advance(ctx context.Context) (done bool, err error) {
 	}
 	return err == nil && change.Operation == providers.NoOperation, err
 }
+
+// The first two are the whole cluster's. The API server, and so the Lease, is away while a control plane is
+// upgraded. Its workflow has looked at the Lease just before, and the cloud makes one such change at a time.
+var kindsWithoutLease = []changeKind{kindCapUpgrades, kindReleasePools, kindControlPlane}
 
 var kindsThatNeedAFence = []changeKind{kindClone, kindRetarget, kindResize, kindRemove, kindDelete, kindDirect}
 
@@ -153,6 +156,8 @@ func (p *changePass) call(ctx context.Context) (providers.Operation, error) {
 		return cloud.Abort(ctx, change.Group)
 	case kindDirect:
 		return p.direct(ctx)
+	case kindControlPlane, kindAddOn, kindReleasePools:
+		return p.changePlane(ctx)
 	case kindCapUpgrades:
 		if capper, has := cloud.(providers.UpgradeCapper); has {
 			return capper.CapUpgrades(ctx, *change.CapUpgrades, change.Operations)

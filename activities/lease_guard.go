@@ -51,3 +51,15 @@ func (a *Activities) checkLease(ctx context.Context, key leaseKey) error {
 	}
 	return providers.Errorf(providers.Refused, "the pool's Lease has gone to %s", lease.describeHolder())
 }
+
+// otherHolder describes another installation whose Lease on a pool has not run out, or is "". Within one, the Semaphore keeps order.
+func (a *Activities) otherHolder(ctx context.Context, ref nodepool.PoolRef) (string, error) {
+	if !activity.IsActivity(ctx) {
+		return "", nil
+	}
+	lease, err := a.readLease(ctx, keyOf(ref))
+	if err != nil || lease.Installation == "" || lease.ours() || time.Since(lease.Renewed) > lease.Duration {
+		return "", err
+	}
+	return lease.describeHolder(), nil
+}

@@ -21,7 +21,7 @@ func (p *planner) patchOnOffer(ctx context.Context, plan runs.PoolPlan, group st
 			Fix:     "keep the NodeClass current; poolroll nodes shows how old the image is",
 		}}, plan.Policy.Waive), nil
 	}
-	if p.Options.Rollback || len(p.Options.Nodes) > 0 || plan.Karpenter || target.Image != spec.ImageLatest || !staysOnMinor || plan.To.Version != plan.From.Version {
+	if p.Options.Rollback || len(p.Options.Nodes) > 0 || plan.Karpenter || p.upgradesControlPlane() || target.Image != spec.ImageLatest || !staysOnMinor || plan.To.Version != plan.From.Version {
 		return nil, nil
 	}
 	target.Version = spec.VersionLatestPatch

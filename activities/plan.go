@@ -19,6 +19,12 @@ type PlanRequest struct {
 	Options runs.Options `json:"options"`
 	// Compare asks what each pool would cost under every strategy, which takes more calls.
 	Compare bool `json:"compare,omitempty"`
+	// StageHooks are those of the file's stages that run in this cluster.
+	StageHooks []spec.Hook `json:"stageHooks,omitempty"`
+	// NextLeg asks only for what can be done now, of a cluster whose control plane is upgraded too.
+	NextLeg bool `json:"nextLeg,omitempty"`
+	// PlaneVersion then takes the place of the file's target for the control plane.
+	PlaneVersion string `json:"planeVersion,omitempty"`
 }
 
 // NewPlanRequest keeps a request small however large the fleet is.
@@ -35,24 +41,37 @@ func (a *Activities) PlanCluster(ctx context.Context, request PlanRequest) (runs
 	if err != nil {
 		return runs.Plan{}, err
 	}
-	if len(p.choices()) == 0 {
-		p.plan.LeftOut = p.leftOut(ctx)
-		return p.plan, nil
-	}
-	p.cluster, err = a.readCluster(ctx, p.Cluster.Location)
-	if err != nil {
-		return runs.Plan{}, err
-	}
-	if err := p.readLedgers(ctx, p.cluster.connection); err != nil {
-		return runs.Plan{}, err
-	}
-	for _, choice := range p.choices() {
-		if err := p.add(ctx, choice); err != nil {
-			return runs.Plan{}, fmt.Errorf("pool %s: %w", choice, err)
+	if len(p.choices()) > 0 || p.upgradesControlPlane() {
+		if err := p.planAll(ctx); err != nil {
+			return runs.Plan{}, err
 		}
 	}
-	p.plan.LeftOut = p.leftOut(ctx)
-	return p.plan, nil
+	if !p.NextLeg {
+		p.plan.LeftOut = append(p.planeLeftOut(), p.leftOut(ctx)...)
+	}
+	return p.plan, p.reviewHooks(ctx)
+}
+
+func (p *planner) planAll(ctx context.Context) (err error) {
+	if p.cluster, err = p.acts.readCluster(ctx, p.Cluster.Location); err != nil {
+		return err
+	}
+	if err := p.readLedgers(ctx, p.cluster.connection); err != nil {
+		return err
+	}
+	if p.upgradesControlPlane() {
+		return p.planJourney(ctx)
+	}
+	return p.addEach(ctx, p.choices())
+}
+
+func (p *planner) addEach(ctx context.Context, choices []string) error {
+	for _, choice := range choices {
+		if err := p.add(ctx, choice); err != nil {
+			return fmt.Errorf("pool %s: %w", choice, err)
+		}
+	}
+	return nil
 }
 
 // signInAttempts lets a plan replace both of its connections, which may be older than the last sign-in.
@@ -89,5 +108,10 @@ func (a *Activities) Validate(_ context.Context, file spec.Upgrade) error {
 	if err := file.Validate(); err != nil {
 		return providers.Errorf(providers.Refused, "%v", err)
 	}
-	return nil
+	return spec.EachHook(file, func(hook *spec.Hook) error {
+		if hook.File != "" {
+			return providers.Errorf(providers.Refused, "hook %s: a worker reads no file; give the Job itself as manifest", hook.Name)
+		}
+		return nil
+	})
 }

@@ -33,7 +33,9 @@ type planner struct {
 	ledgers map[string]*ledger.Ledger
 	// planned are the providers' IDs of the Nodes that the plan's pools have, in lower case.
 	planned map[string]bool
-	plan    runs.Plan
+	// way is set if the control plane is upgraded too.
+	way  way
+	plan runs.Plan
 }
 
 // newPlanner reads the cloud, and pins the request's location to the account that answered.
@@ -129,7 +131,8 @@ func (p *planner) add(ctx context.Context, choice string) error {
 		return err
 	}
 	plan.Named, plan.Replaced = named, replaced
-	if p.Compare && !plan.UpToDate && !staysWithin(pool, plan.To) {
+	p.way.add(p.Cluster.Cloud(), choice, pool, pool.Members(p.cluster.snapshot.Nodes), plan)
+	if p.Compare && !plan.UpToDate && !plan.Provisional && !staysWithin(pool, plan.To) {
 		plan.Strategies = p.costs(ctx, plan, pool, choice, findings)
 	}
 	if plan.UpToDate {
@@ -137,7 +140,7 @@ func (p *planner) add(ctx context.Context, choice string) error {
 		lease, _ := p.cluster.connection.Lease(ctx, ref.ID())
 		plan.LeaseLeft = hadLedger || lease.Installation != ""
 	}
-	plan.Stage = p.File.AllStages()[p.File.StageOf(p.Cluster)].Name
+	plan.Stage = p.stage()
 	p.plan.Pools = append(p.plan.Pools, plan)
 	p.report(ref, findings...)
 	return nil
@@ -159,9 +162,10 @@ func (p *planner) planPool(
 	if len(p.Options.Nodes) > 0 && pool.Touched() && p.ledgers[ref.Name].Renewal.Reason != spec.RenewNamed {
 		return noTarget, []runs.Finding{review.NamedInUnfinishedRoll(ref.Name)}, nil
 	}
-	release, err := p.resolve(ctx, ref, pool, choice, settings.Strategy)
+	release, provisional, err := p.resolveOnArrival(ctx, ref, pool, choice, settings.Strategy)
 	if providers.KindOf(err) == providers.Refused {
-		return noTarget, []runs.Finding{review.TargetRefused(ref.Name, err)}, nil
+		findings, reviewErr := p.reviewAhead(ctx, noTarget, pool, choice)
+		return noTarget, append([]runs.Finding{review.TargetRefused(ref.Name, err)}, findings...), reviewErr
 	}
 	if err != nil {
 		return runs.PoolPlan{}, nil, err
@@ -178,6 +182,7 @@ func (p *planner) planPool(
 	}
 	plan := runs.NewPoolPlan(ref, pool, members, settings, release)
 	plan.Policy = p.File.PolicyFor(p.Cluster, choice)
+	plan.Provisional = provisional
 	findings, err := reviewPlan(ctx, *p.viewOf(ref.Name), p.cluster, plan, pool, p.Options.Rollback)
 	if err != nil {
 		return runs.PoolPlan{}, nil, err
@@ -193,7 +198,7 @@ func (p *planner) planPool(
 func (p *planner) resolve(
 	ctx context.Context, ref nodepool.PoolRef, pool nodepool.Pool, choice string, strategy spec.Strategy,
 ) (spec.Release, error) {
-	provider, target := p.viewOf(ref.Name).provider, p.File.TargetFor(p.Cluster, choice)
+	provider, target := p.viewOf(ref.Name).provider, p.targetOf(choice)
 	switch {
 	case p.Options.Rollback:
 	case len(p.Options.Nodes) > 0 || target == spec.Target{}:

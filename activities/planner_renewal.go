@@ -10,7 +10,7 @@ import (
 
 // renewalOf says which of a pool's machines go although they run its release.
 func (p *planner) renewalOf(pool nodepool.Pool, members []nodepool.Member, settings spec.Settings, target spec.Target) spec.Renewal {
-	if p.Options.Rollback {
+	if p.Options.Rollback || p.way.poolsFirst {
 		return spec.Renewal{Drifted: pool.Original.Succession != nil}
 	}
 	ask := nodepool.RenewalAsk{

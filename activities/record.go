@@ -23,6 +23,7 @@ type Predecessor struct {
 	Run        int      `json:"run"`
 	FailedWait string   `json:"failedWait,omitempty"`
 	Unmended   []string `json:"unmended,omitempty"`
+	HooksOwed  []string `json:"hooksOwed,omitempty"`
 }
 
 // FindPredecessor looks at the calling Upgrade's earlier runs.
@@ -40,7 +41,7 @@ func (a *Activities) FindPredecessor(ctx context.Context, name string) (Predeces
 	if len(earlier) > 0 {
 		runs.Number(earlier)
 		latest := earlier[len(earlier)-1]
-		last = Predecessor{Run: latest.Run, FailedWait: latest.FailedWait, Unmended: latest.Unmended}
+		last = Predecessor{Run: latest.Run, FailedWait: latest.FailedWait, Unmended: latest.Unmended, HooksOwed: latest.HooksOwed}
 	}
 	if a.config.Archive != nil {
 		last.Run = max(last.Run, a.config.Archive.LastRun(name))

@@ -10,6 +10,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/review"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/providers"
 )
 
 // reviewPlan returns what the cloud and the cluster have to say against a pool's plan.
@@ -21,7 +22,8 @@ func reviewPlan(
 		return runs.ApplyWaivers(append(review.LeftHurt(plan.PoolRef, cluster.snapshot, time.Now()), drifted...), plan.Policy.Waive), nil
 	}
 	findings, err := cloud.provider.Review(ctx, pool.Original.Name, plan.To, plan.Settings)
-	if err != nil {
+	// What the cloud refuses of a release that is not on offer yet says nothing. The pool is reviewed again before its roll.
+	if err != nil && (!plan.Provisional || providers.KindOf(err) != providers.Refused) {
 		return nil, err
 	}
 	subject := review.Review{
@@ -53,6 +55,12 @@ func (a *Activities) Replan(ctx context.Context, request ReplanRequest) (string,
 	cluster, err := a.readCluster(ctx, request.Pool.Location)
 	if err != nil {
 		return "", err
+	}
+	switch holder, err := a.otherHolder(ctx, nodepool.ControlPlaneOf(request.Pool)); {
+	case err != nil:
+		return "", err
+	case holder != "":
+		return "", providers.Errorf(providers.Busy, "no pool rolls while its control plane does, and that is held by %s", holder)
 	}
 	kept, err := peekAtLedger(ctx, cluster.connection, request.Pool.ID())
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/activities/internal/shared"
 	"github.com/poolroll/poolroll/internal/memos"
 	"github.com/poolroll/poolroll/internal/packed"
@@ -98,8 +99,12 @@ func (a *Activities) readCensuses(ctx context.Context, upgrade string) (map[stri
 	if err != nil {
 		return nil, err
 	}
+	planes, err := memos.Runs(ctx, a.config.Temporal, memos.OfUpgrade(memos.ControlPlaneWorkflow, upgrade))
+	if err != nil {
+		return nil, err
+	}
 	censuses := map[string]*recovery.Census{}
-	for _, pool := range pools {
+	for _, pool := range append(pools, planes...) {
 		found, err := memos.ReadFound(pool, memos.Before)
 		if err != nil {
 			return nil, err
@@ -136,16 +141,10 @@ func (a *Activities) findHarm(ctx context.Context, pool nodepool.PoolRef, census
 	if census == nil || len(census.Ready) == 0 {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	ctx, connections := shared.Track(ctx)
-	cluster, err := a.cluster(ctx, pool.Location)
-	if err == nil {
-		// A watch stands still in silence while the API server is away.
-		err = cluster.Ping(ctx)
-	}
-	if signin.Lapsed(err) {
-		connections.Forget()
+	cluster, err := a.reach(ctx, pool.Location)
+	// While the cloud upgrades a control plane, the API server's absence is no news of the workloads.
+	for err != nil && a.planeIsBusy(ctx, pool.Location) && sleep(ctx, mostPoll) == nil {
+		cluster, err = a.reach(ctx, pool.Location)
 	}
 	if err != nil {
 		return fmt.Sprintf("its cluster cannot be read: %.300s", err)
@@ -153,4 +152,28 @@ func (a *Activities) findHarm(ctx context.Context, pool nodepool.PoolRef, census
 	snapshot, _ := cluster.Snapshot()
 	injuries, _ := census.Look(snapshot, pool.ID(), time.Now())
 	return census.HarmAmong(injuries).What
+}
+
+func (a *Activities) reach(ctx context.Context, at spec.Location) (*kube.Cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	ctx, connections := shared.Track(ctx)
+	cluster, err := a.cluster(ctx, at)
+	if err == nil {
+		// A watch stands still in silence while the API server is away.
+		err = cluster.Ping(ctx)
+	}
+	if signin.Lapsed(err) {
+		connections.Forget()
+	}
+	return cluster, err
+}
+
+func (a *Activities) planeIsBusy(ctx context.Context, at spec.Location) bool {
+	cloud, err := a.clouds.Get(ctx, at)
+	if err != nil {
+		return false
+	}
+	plane, err := cloud.ControlPlane(ctx)
+	return err == nil && plane.Busy != ""
 }

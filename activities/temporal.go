@@ -62,7 +62,8 @@ func (a *Activities) RecoverPermits(ctx context.Context, poolType string) (permi
 	if err != nil {
 		return last, err
 	}
-	pools, err := memos.List(ctx, a.config.Temporal, fmt.Sprintf("WorkflowType = %q AND ExecutionStatus = 'Running'", poolType))
+	running := fmt.Sprintf("WorkflowType IN (%q, %q) AND ExecutionStatus = 'Running'", poolType, memos.ControlPlaneWorkflow)
+	pools, err := memos.List(ctx, a.config.Temporal, running)
 	if err != nil {
 		return last, err
 	}

@@ -49,6 +49,9 @@ func (a *Activities) LookAtWorkloads(ctx context.Context, ref nodepool.PoolRef, 
 }
 
 func (a *Activities) nodesThatStay(ctx context.Context, ref nodepool.PoolRef, cluster *clusterstate.Snapshot) (nodes []*corev1.Node, err error) {
+	if ref.ControlPlane {
+		return cluster.Nodes, nil
+	}
 	pool, err := a.readPoolNamed(ctx, ref)
 	for _, m := range pool.Members(cluster.Nodes) {
 		if m.Node != nil && !m.Leaving {

@@ -53,6 +53,11 @@ type upgrade struct {
 	// failing are the IDs of the pools that count against the failure budget.
 	failing    []string
 	endedPools int
+	// everyCluster is the file's, since a stage's hook may run in one that the options leave out.
+	everyCluster []spec.Cluster
+	// inLanes is set while a stage's clusters go their own ways, and hookFailure once a hook has stopped the run.
+	inLanes     bool
+	hookFailure error
 }
 
 // runUpgrade resolves every pool's target once, and then rolls stage by stage.
@@ -81,7 +86,7 @@ func newUpgrade(ctx workflow.Context, input UpgradeInput) *upgrade {
 	for _, stage := range input.Stages {
 		status.Stages = append(status.Stages, stage.Name)
 	}
-	return &upgrade{UpgradeInput: input, status: status, outbox: flow.NewOutbox(ctx, &flow.OutboxState{})}
+	return &upgrade{UpgradeInput: input, status: status, outbox: flow.NewOutbox(ctx, &flow.OutboxState{}), everyCluster: input.Clusters}
 }
 
 func (u *upgrade) run(ctx workflow.Context) error {
@@ -99,7 +104,7 @@ func (u *upgrade) run(ctx workflow.Context) error {
 	var ended []int
 	for i, stage := range u.AllStages() {
 		pools := u.pendingPools(i)
-		if len(pools) == 0 {
+		if len(pools) == 0 && !u.owesHooks(i) {
 			if err := u.capUpgrades(ctx, i); err != nil {
 				return err
 			}
@@ -120,7 +125,7 @@ func (u *upgrade) run(ctx workflow.Context) error {
 		if err := u.capUpgrades(ctx, i); err != nil {
 			return err
 		}
-		if err := u.rollPools(ctx, pools, *cmp.Or(stage.FailureBudget, &u.FailureBudget)); err != nil {
+		if err := u.rollStage(ctx, i, pools); err != nil {
 			return err
 		}
 		ended = []int{i}
@@ -227,6 +232,7 @@ func (u *upgrade) showWait(ctx workflow.Context, what string, wait runs.Wait) {
 func (u *upgrade) shown() runs.Status {
 	status := u.status
 	status.Pools = slices.Clone(status.Pools)
+	status.Hooks = slices.Clone(status.Hooks)
 	if u.paused != "" && !status.Phase.Ended() {
 		status.Phase = runs.PhasePaused
 		status.Waiting = u.paused

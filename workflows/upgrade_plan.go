@@ -154,8 +154,12 @@ const planTimeout = time.Hour
 
 // planClusters returns a plan for each of a file's clusters, with blockers as its only findings.
 func planClusters(ctx workflow.Context, file spec.Upgrade, options runs.Options) []runs.Plan {
+	return planEach(ctx, activities.NewPlanRequests(file, options))
+}
+
+func planEach(ctx workflow.Context, requests []activities.PlanRequest) []runs.Plan {
 	var plans []runs.Plan
-	for batch := range slices.Chunk(activities.NewPlanRequests(file, options), parallelPlans) {
+	for batch := range slices.Chunk(requests, parallelPlans) {
 		var futures []workflow.Future
 		for _, request := range batch {
 			planning := workflow.WithStartToCloseTimeout(flow.StepOfTries(ctx, "Plan "+request.Cluster.Name, planAttempts), planTimeout)

@@ -17,6 +17,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 	"github.com/poolroll/poolroll/workflows/internal/poolflow"
+	"github.com/poolroll/poolroll/workflows/internal/protocol"
 )
 
 // rollPools runs a stage's pools, which queue at the semaphore. Once more have
@@ -31,7 +32,7 @@ func (u *upgrade) rollPools(ctx workflow.Context, pools []int, failureBudget int
 	workflow.Go(watching, watch.run)
 
 	for _, i := range pools {
-		if len(u.failing) > failureBudget || ctx.Err() != nil {
+		if u.mustStop(failureBudget) || ctx.Err() != nil {
 			break
 		}
 		pausedAtStart, amendedAtStart := u.paused, u.amended
@@ -46,10 +47,13 @@ func (u *upgrade) rollPools(ctx workflow.Context, pools []int, failureBudget int
 	}
 	u.publish(ctx)
 
-	if err := workflow.Await(uncancelled, func() bool { return watch.idle() || len(u.failing) > failureBudget }); err != nil {
+	if err := workflow.Await(uncancelled, func() bool { return watch.idle() || u.mustStop(failureBudget) }); err != nil {
 		return err
 	}
-	u.skipQueuedPools(uncancelled)
+	// The other lanes have pools of their own in the queue.
+	if !u.inLanes || u.mustStop(failureBudget) {
+		u.skipQueuedPools(uncancelled)
+	}
 	if err := workflow.Await(uncancelled, watch.idle); err != nil {
 		return err
 	}
@@ -57,6 +61,11 @@ func (u *upgrade) rollPools(ctx workflow.Context, pools []int, failureBudget int
 		return err
 	}
 	return u.unfinishedError(pools)
+}
+
+// mustStop reports whether no more pools may begin.
+func (u *upgrade) mustStop(failureBudget int) bool {
+	return len(u.failing) > failureBudget || u.hookFailure != nil
 }
 
 // clearLeases removes what a lost run has left of pools that are up to date. They are that whether or not it can.
@@ -86,6 +95,8 @@ func (u *upgrade) poolState(i int) poolflow.State {
 		SkipIfBlocked:  u.Options.SkipBlockedPools,
 		Rollback:       u.Options.Rollback,
 		PackResult:     u.memo.large,
+		Hops:           plan.Hops,
+		AddOns:         plan.AddOns,
 	}
 	state.Status = u.status.Pools[i]
 	state.Paused = u.paused
@@ -99,6 +110,9 @@ func (u *upgrade) poolState(i int) poolflow.State {
 		Priority:  u.Options.Priority,
 		// A pool that was empty when planned may have machines by its turn.
 		Surge: max(min(plan.Surge, u.plans[i].Surge), min(1, plan.Settings.MaxSurge.Value)),
+	}
+	if plan.ControlPlane {
+		state.Claim.ControlPlane, state.Claim.Surge = true, 0
 	}
 	// The Semaphore refuses a claim above the fleet's limit, so the pool asks for the rest once it has its permit.
 	state.SurgeSet = plan.Surge > state.Claim.Surge
@@ -125,6 +139,10 @@ func (u *upgrade) clusterOf(plan runs.PoolPlan) spec.Cluster {
 }
 
 func startPool(ctx workflow.Context, state poolflow.State) workflow.ChildWorkflowFuture {
+	verb := "Roll "
+	if state.Status.ControlPlane {
+		verb = "Upgrade "
+	}
 	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID:          state.Claim.ID,
 		WaitForCancellation: true,
@@ -132,9 +150,9 @@ func startPool(ctx workflow.Context, state poolflow.State) workflow.ChildWorkflo
 		ParentClosePolicy:     enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
 		Memo:                  map[string]any{memos.Claim: state.Claim},
 		TypedSearchAttributes: flow.PoolAttributes(state.Status.Upgrade, state.Status.PoolRef),
-		StaticSummary:         "Roll " + flow.AsName(state.Status.String()),
+		StaticSummary:         verb + flow.AsName(state.Status.String()),
 	})
-	return workflow.ExecuteChildWorkflow(ctx, PoolWorkflow, state)
+	return workflow.ExecuteChildWorkflow(ctx, protocol.WorkflowOf(state.Status.PoolRef), state)
 }
 
 // lastStatus waits for a pool to end, and returns how it did.
@@ -154,7 +172,11 @@ func lastStatus(ctx workflow.Context, child workflow.ChildWorkflowFuture, status
 		holder := findHolder(ctx, status.PoolRef)
 		isCleanup := status.Phase == runs.PhaseRestoring
 		status.Phase = runs.PhaseFailed
-		status.Message = fmt.Sprintf("upgrade %[1]s has this pool; wait for it, or run poolroll cancel %[1]s", holder)
+		what := "pool"
+		if status.ControlPlane {
+			what = "control plane"
+		}
+		status.Message = fmt.Sprintf("upgrade %[1]s has this %[2]s; wait for it, or run poolroll cancel %[1]s", holder, what)
 		if holder == status.Upgrade && !isCleanup {
 			status.Message = "an earlier run of this upgrade, or its clean-up, is still restoring the pool; run it again when that has ended"
 		}

@@ -24,6 +24,7 @@ const TaskQueue = "poolroll"
 const (
 	UpgradeWorkflow      = memos.UpgradeWorkflow
 	PoolWorkflow         = protocol.PoolWorkflow
+	ControlPlaneWorkflow = protocol.ControlPlaneWorkflow
 	NodeWorkflow         = protocol.NodeWorkflow
 	SemaphoreWorkflow    = protocol.SemaphoreWorkflow
 	CleanupWorkflow      = "Cleanup"
@@ -65,6 +66,7 @@ var acts *activities.Activities
 func Register(registry worker.Registry, acts *activities.Activities) {
 	registry.RegisterWorkflowWithOptions(runUpgrade, workflow.RegisterOptions{Name: UpgradeWorkflow})
 	registry.RegisterWorkflowWithOptions(poolflow.Run, workflow.RegisterOptions{Name: PoolWorkflow})
+	registry.RegisterWorkflowWithOptions(poolflow.RunControlPlane, workflow.RegisterOptions{Name: ControlPlaneWorkflow})
 	registry.RegisterWorkflowWithOptions(nodeflow.Run, workflow.RegisterOptions{Name: NodeWorkflow})
 	registry.RegisterWorkflowWithOptions(runSemaphore, workflow.RegisterOptions{Name: SemaphoreWorkflow})
 	registry.RegisterWorkflowWithOptions(runCleanup, workflow.RegisterOptions{Name: CleanupWorkflow})

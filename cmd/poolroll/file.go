@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -96,6 +97,9 @@ func (f *fileFlags) load(command *cobra.Command) (spec.Upgrade, error) {
 	})
 	if err != nil {
 		return file, err
+	}
+	if err := readHookFiles(file, filepath.Dir(f.path)); err != nil {
+		return file, badInput(fmt.Errorf("%s: %w", inputName(f.path), err))
 	}
 	f.read = runs.Source{Path: inputName(f.path), Digest: hex.EncodeToString(digest.Sum(nil))}
 	return f.over(file, inputName(f.path))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -57,6 +58,10 @@ func (f *runFlags) rollBack(command *cobra.Command, s session, last control.Run,
 	if len(input.Options.Earlier) == 0 {
 		jsonLine(command, f.format, runs.Status{Name: last.Name, Rollback: true, Phase: runs.PhaseSucceeded, Pools: []runs.PoolStatus{}})
 		return nil
+	}
+	if !slices.ContainsFunc(input.Options.Earlier, func(origin runs.Origin) bool { return !origin.ControlPlane }) {
+		view.LeftOut(f.format.words(command), runs.ClustersLeftOut(input.Upgrade, input.Options))
+		return exitError{exitBlocked, fmt.Errorf("upgrade %s changed only control planes, so nothing was rolled back", last.Name)}
 	}
 	return f.start(command, s, input)
 }

@@ -82,7 +82,8 @@ func (c Client) rosters(ctx context.Context, run Run) (map[string]runs.Roster, e
 		if err != nil {
 			return nil, err
 		}
-		rosters[before.PoolID] = runs.Roster{Before: before.Nodes, After: after.Nodes, Ended: after.PoolID != ""}
+		// A pool is rolled more than once if its control plane goes far.
+		rosters[before.PoolID] = runs.Roster{Before: slices.Concat(rosters[before.PoolID].Before, before.Nodes), After: after.Nodes, Ended: after.PoolID != ""}
 	}
 	return rosters, nil
 }

@@ -18,6 +18,8 @@ import (
 const (
 	UpgradeWorkflow = "Upgrade"
 	PoolWorkflow    = "Pool"
+	// ControlPlaneWorkflow has a Pool's input, signals, memos and result.
+	ControlPlaneWorkflow = "ControlPlane"
 )
 
 // Runs returns the runs that match a query, the oldest first. One that has continued as new is left to its successor.

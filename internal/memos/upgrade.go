@@ -15,6 +15,7 @@ const (
 	poolPages    = "pools"
 	orderPages   = "orders"
 	earlierPages = "earlier"
+	hookPages    = "hooks"
 
 	pageLength = 50
 	// pageDetailsLimit keeps the notes and messages of 2,000 pools to under half of a memo's 2 MiB.
@@ -41,6 +42,9 @@ func ChangedPages(before, after runs.Status) map[string]any {
 	}
 	for number, page := range changedPages(before.Earlier, after.Earlier) {
 		memo[pageKey(earlierPages, number)] = pack(page)
+	}
+	for number, page := range changedPages(before.Hooks, after.Hooks) {
+		memo[pageKey(hookPages, number)] = pack(page)
 	}
 	return memo
 }
@@ -88,6 +92,10 @@ func ReadUpgrade(w Workflow, status *runs.Status) (abridgedPools []int, err erro
 		return nil, err
 	}
 	status.Earlier, err = readPages[runs.Origin](w, earlierPages)
+	if err != nil {
+		return nil, err
+	}
+	status.Hooks, err = readPages[runs.HookStatus](w, hookPages)
 	if err != nil {
 		return nil, err
 	}

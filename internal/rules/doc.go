@@ -13,6 +13,7 @@
 //	runs          a run's plan, status and report; triggers
 //	review        the findings of a plan
 //	inventory     how far behind each Node is
+//	journey       a control plane's hops, and the Jobs of hooks
 //	hpa           the federated HPA
 //
 // Most rules run in activities. A history keeps their results, so they are free to change. Those that run inside a

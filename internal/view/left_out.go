@@ -8,7 +8,8 @@ import (
 	"github.com/poolroll/poolroll/internal/text"
 )
 
-func leftOut(out io.Writer, all []runs.LeftOut) {
+// LeftOut writes a line for each part of the fleet that a run does not roll.
+func LeftOut(out io.Writer, all []runs.LeftOut) {
 	for _, words := range leftOutLines(all) {
 		line(out, "left out: %s", words)
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/runs"
@@ -33,10 +34,12 @@ func Plan(out io.Writer, plan runs.Plan, detail Detail) {
 	}
 	poolTable(out, plan)
 	if detail == Complete {
-		leftOut(out, plan.LeftOut)
+		LeftOut(out, plan.LeftOut)
 	} else {
-		leftOut(out, runs.FewLeftOut(plan.LeftOut))
+		LeftOut(out, runs.FewLeftOut(plan.LeftOut))
 	}
+	hopTable(out, plan)
+	hooks(out, plan.Hooks)
 	costTable(out, plan)
 	others := slices.DeleteFunc(slices.Clone(plan.Findings), isDowngrade)
 	waived, warnings, blockers := labelled(others, "waived"), labelled(others, string(runs.Warning)), labelled(others, string(runs.Blocker))
@@ -68,12 +71,17 @@ func labelled(findings []runs.Finding, label string) []runs.Finding {
 }
 
 func conclusion(plan runs.Plan) string {
-	toRoll := lists.Count(plan.Pools, func(pool runs.PoolPlan) bool { return pool.To != spec.Release{} && !pool.UpToDate })
+	due := lists.Filter(plan.Pools, func(pool runs.PoolPlan) bool { return pool.To != spec.Release{} && !pool.UpToDate })
+	planes := lists.Count(due, func(pool runs.PoolPlan) bool { return pool.ControlPlane })
+	toRoll := len(due)
 	warnings, blockers := len(labelled(plan.Findings, string(runs.Warning))), len(labelled(plan.Findings, string(runs.Blocker)))
 	summary := "Nothing to do"
 	switch {
 	case toRoll > 0 && plan.Rollback:
 		summary = fmt.Sprintf("%s to roll back in about %s", text.Plural(toRoll, "pool"), planned(plan.Estimate))
+	case planes > 0:
+		summary = fmt.Sprintf("%s to upgrade and %s to roll in about %s",
+			text.Plural(planes, "control plane"), text.Plural(toRoll-planes, "pool"), planned(plan.Estimate))
 	case toRoll > 0:
 		summary = fmt.Sprintf("%s to roll in about %s", text.Plural(toRoll, "pool"), planned(plan.Estimate))
 	case blockers > 0:
@@ -99,12 +107,16 @@ func planRows(plan runs.Plan) [][]string {
 		switch {
 		case pool.To == spec.Release{}:
 			row[3] = "refused"
+		case pool.ControlPlane && pool.UpToDate:
+			row[4] = "-"
+		case pool.ControlPlane:
+			row[3], row[4], row[8] = pool.To.String(), "-", planned(pool.Estimate)
 		case !pool.UpToDate:
 			extra, moves := strconv.Itoa(pool.Surge), strconv.Itoa(pool.Moves)
 			if pool.Settings.Strategy == spec.Native {
 				extra, moves = "the cloud's", "the cloud's"
 			}
-			row = append(row[:3], pool.To.String(), fmt.Sprintf("%d of %d", pool.Outdated, pool.Size),
+			row = append(row[:3], pool.To.String()+prefixed(", by way of ", strings.Join(pool.Via, ", ")), fmt.Sprintf("%d of %d", pool.Outdated, pool.Size),
 				string(pool.Settings.Strategy), extra, moves, planned(pool.Estimate))
 		}
 		rows = append(rows, row)

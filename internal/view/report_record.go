@@ -64,7 +64,13 @@ func recordOf(report runs.Report) []section {
 	for _, words := range leftOutLines(report.LeftOut) {
 		left.Rows = append(left.Rows, []string{words})
 	}
-	return []section{left, earlier, checks, nodes}
+	hooks := section{Title: "Hooks", Headings: []string{"Hook", "Cluster", "Job", "Result", "Started", "Time"}}
+	for _, hook := range report.Hooks {
+		hooks.Rows = append(hooks.Rows, []string{
+			hook.Name + " " + hook.When, hook.Cluster, hook.Job, string(hook.Phase) + prefixed(": ", hook.Message), stamp(hook.Started), elapsed(hook.Started, hook.Ended),
+		})
+	}
+	return []section{hooks, left, earlier, checks, nodes}
 }
 
 var fates = map[runs.Fate]string{

@@ -94,7 +94,8 @@ func Result(out io.Writer, status runs.Status) {
 	if len(status.Pools) > 0 {
 		table(out, rows)
 	}
-	leftOut(out, status.LeftOut)
+	LeftOut(out, status.LeftOut)
+	hooks(out, status.Hooks)
 	terraform(out, status)
 	orders(out, status)
 	for _, pool := range status.Pools {
@@ -170,7 +171,9 @@ func resultOf(pool runs.PoolStatus) string {
 		return describeSkips(pool)
 	case pool.Phase == runs.PhaseCancelled && pool.Started.IsZero():
 		return string(pool.Phase) + ", not begun"
-	case pool.Phase == runs.PhaseCancelled && pool.Strategy != spec.Native && len(pool.Quarantined) == 0:
+	case pool.Phase == runs.PhaseSkipped && !pool.Started.IsZero():
+		return "stopped part of the way"
+	case pool.Phase == runs.PhaseCancelled && pool.Strategy != spec.Native && !pool.ControlPlane && len(pool.Quarantined) == 0:
 		return string(pool.Phase) + ", restored"
 	}
 	return string(pool.Phase)
@@ -186,7 +189,7 @@ func upgradeLine(status runs.Status) string {
 
 func poolLine(pool runs.PoolStatus) string {
 	count, round := runs.Progress(pool)
-	return fmt.Sprintf("[%s nodes%s] %s%s%s", count, prefixed(", ", round), runs.Doing(pool), prefixed("; waiting for ", pool.Waiting), prefixed(": ", pool.Message))
+	return fmt.Sprintf("[%s %s%s] %s%s%s", count, runs.Unit(pool), prefixed(", ", round), runs.Doing(pool), prefixed("; waiting for ", pool.Waiting), prefixed(": ", pool.Message))
 }
 
 func nodeLine(node runs.NodeStatus) string {

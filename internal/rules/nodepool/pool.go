@@ -21,6 +21,8 @@ type PoolRef struct {
 	Location  spec.Location `json:"location"`
 	// Karpenter is set if the pool is one of its NodePools, and no group of the cloud's.
 	Karpenter bool `json:"karpenter,omitempty"`
+	// ControlPlane is set if it is no pool but the cluster's control plane, which takes its turn among them.
+	ControlPlane bool `json:"controlPlane,omitempty"`
 }
 
 // Pool is a pool's groups as the cloud has them now.
@@ -202,4 +204,9 @@ func CountByZone(members []Member) map[string]int {
 		counts[m.Zone]++
 	}
 	return counts
+}
+
+// ControlPlaneOf returns the ref of the control plane of a pool's cluster.
+func ControlPlaneOf(ref PoolRef) PoolRef {
+	return PoolRef{Cluster: ref.Cluster, Name: ControlPlaneName, ClusterID: ref.ClusterID, Location: ref.Location, ControlPlane: true}
 }

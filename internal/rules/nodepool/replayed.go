@@ -7,8 +7,14 @@ import (
 	"strings"
 )
 
+// ControlPlaneName stands for a pool's name in a control plane's PoolRef.
+const ControlPlaneName = "controlPlane"
+
 // ID is the same for every file that means this pool.
 func (r PoolRef) ID() string {
+	if r.ControlPlane {
+		return r.ClusterID + "/:" + ControlPlaneName
+	}
 	if r.Karpenter {
 		return r.ClusterID + "/" + KarpenterPrefix + WithoutPrefix(r.Name)
 	}

@@ -64,6 +64,8 @@ type Claim struct {
 	Cloud     spec.Cloud `json:"cloud"`
 	ClusterID string     `json:"clusterID"`
 	Surge     int        `json:"surge"`
+	// ControlPlane is set on a claim that needs its cluster to itself.
+	ControlPlane bool `json:"controlPlane,omitempty"`
 	// Priority orders waiters, highest first.
 	Priority int `json:"priority,omitempty"`
 	// Attempt counts the permits that the pool has given back unused.
@@ -143,12 +145,14 @@ func (p *State) Grant() (granted, refused []Claim) {
 	// Once a waiter lacks something that the whole fleet shares, nobody passes
 	// it: small claims would otherwise starve a large one.
 	blocked := p.HaltedBy != ""
+	// So too within a cluster, whose control plane would never get its turn.
+	awaited := map[string]bool{}
 	for _, claim := range p.Waiters {
 		if limit := p.Limits.SurgeNodes; limit > 0 && claim.Surge > limit {
 			refused = append(refused, claim)
 			continue
 		}
-		if !blocked {
+		if !blocked && !awaited[claim.ClusterID] {
 			limit, _ := p.obstacle(claim)
 			if limit == noLimit {
 				p.Holders = append(p.Holders, claim)
@@ -156,6 +160,9 @@ func (p *State) Grant() (granted, refused []Claim) {
 				continue
 			}
 			blocked = limit == fleetLimit || limit == surgeLimit
+		}
+		if claim.ControlPlane {
+			awaited[claim.ClusterID] = true
 		}
 		waiters = append(waiters, claim)
 	}
@@ -176,6 +183,9 @@ func (p *State) Why(claim Claim) string {
 	for _, holder := range holders {
 		names = append(names, holder.Pool+" (upgrade "+holder.Upgrade+")")
 	}
+	if limit == planeLimit {
+		return "no pool rolls while its control plane does, and the cluster is taken up by " + text.JoinNames(names)
+	}
 	return fmt.Sprintf("the limit on %s is taken up by %s", limit, text.JoinNames(names))
 }
 
@@ -183,6 +193,7 @@ type limitName string
 
 const (
 	noLimit      limitName = ""
+	planeLimit   limitName = "control plane"
 	clusterLimit limitName = "pools per cluster"
 	cloudLimit   limitName = "pools per cloud"
 	fleetLimit   limitName = "pools"
@@ -204,6 +215,8 @@ func (p *State) obstacle(claim Claim) (limitName, []Claim) {
 		}
 	}
 	switch {
+	case len(inCluster) > 0 && (claim.ControlPlane || inCluster[0].ControlPlane):
+		return planeLimit, inCluster
 	case len(inCluster) >= limits.PoolsPerCluster:
 		return clusterLimit, inCluster
 	case limits.PoolsPerCloud > 0 && len(inCloud) >= limits.PoolsPerCloud:

@@ -38,6 +38,15 @@ func digestOf(owner types.UID) Digest {
 	return Digest(strconv.FormatUint(hash.Sum64(), 36))
 }
 
+// TakeCensusOfAll counts every workload of a cluster, for a change to its control plane.
+func TakeCensusOfAll(cluster *clusterstate.Snapshot, id string, now time.Time) Census {
+	var whole nodepool.Group
+	for _, node := range cluster.Nodes {
+		whole.Machines = append(whole.Machines, nodepool.Machine{ID: node.Name, ProviderID: node.Spec.ProviderID})
+	}
+	return TakeCensus(cluster, id, nodepool.Pool{Original: whole}, spec.Release{}, nil, now)
+}
+
 // TakeCensus counts the workloads that have a pod on the pool, and the suspects and casualties that no waiver clears.
 func TakeCensus(
 	cluster *clusterstate.Snapshot, poolID string, pool nodepool.Pool, target spec.Release, waivers []spec.Waiver, now time.Time,

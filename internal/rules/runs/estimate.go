@@ -94,6 +94,7 @@ func (p *Plan) Conclude(file spec.Upgrade, narrowed bool) {
 				byCluster[pool.Cluster] += pool.Estimate
 			}
 		}
+		p.listHooks(file, stage, byCluster)
 		if length := stageLength(byCluster); length > 0 {
 			p.Estimate += wait + length
 			wait = stage.Wait
@@ -107,4 +108,24 @@ func (p *Plan) Conclude(file spec.Upgrade, narrowed bool) {
 			})
 		}
 	}
+}
+
+// listHooks adds those of a stage, and of its clusters that have something to do.
+func (p *Plan) listHooks(file spec.Upgrade, stage spec.Stage, work map[string]spec.Duration) {
+	if p.Rollback || stageLength(work) == 0 {
+		return
+	}
+	add := func(hooks []spec.Hook, when, cluster string) {
+		for _, hook := range hooks {
+			p.Hooks = append(p.Hooks, HookStatus{Name: hook.Name, When: when, Cluster: cmp.Or(hook.Cluster, cluster), Phase: PhasePending})
+		}
+	}
+	add(spec.HooksOf(stage).Before, "before stage "+stage.Name, file.Clusters[0].Name)
+	for _, cluster := range file.Clusters {
+		if hooks := spec.HooksFor(file, cluster); work[cluster.Name] > 0 {
+			add(hooks.Before, "before cluster "+cluster.Name, cluster.Name)
+			add(hooks.After, "after cluster "+cluster.Name, cluster.Name)
+		}
+	}
+	add(spec.HooksOf(stage).After, "after stage "+stage.Name, file.Clusters[0].Name)
 }

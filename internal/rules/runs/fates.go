@@ -82,7 +82,7 @@ func OldNodesOf(status Status, rosters map[string]Roster, records []NodeRecord) 
 func UnlistedNodes(status Status, rosters map[string]Roster) []string {
 	var pools []string
 	for _, pool := range status.Pools {
-		if _, known := rosters[pool.ID()]; !known && !pool.Started.IsZero() {
+		if _, known := rosters[pool.ID()]; !known && !pool.Started.IsZero() && !pool.ControlPlane {
 			pools = append(pools, pool.String())
 		}
 	}

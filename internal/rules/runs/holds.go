@@ -46,7 +46,7 @@ func holdsBy(rollback Status) (holds []Hold) {
 	// Until it has its plan, it may be for any of them.
 	planning := len(rollback.Pools) == 0 && !rollback.Phase.Ended()
 	for _, origin := range rollback.Earlier {
-		if planning || covered[origin.ID] != nil {
+		if !origin.ControlPlane && (planning || covered[origin.ID] != nil) {
 			holds = append(holds, Hold{Upgrade: rollback.Name, PoolID: origin.ID, Release: origin.To})
 		}
 	}

@@ -59,6 +59,8 @@ type Origin struct {
 	To      spec.Release `json:"to"`
 	// Reached is set once a NodePool has got there, so that its next roll starts a record of its own.
 	Reached bool `json:"reached,omitempty"`
+	// ControlPlane is set if it is one, which no rollback takes back.
+	ControlPlane bool `json:"controlPlane,omitempty"`
 }
 
 // Origins returns what a rollback of this upgrade goes back to. A run that only
@@ -78,7 +80,7 @@ func (s Status) Origins() []Origin {
 	for _, pool := range s.Pools {
 		origin, known := recorded[pool.ID()]
 		if !known || !origin.To.Admits(pool.To) {
-			origin = Origin{Cluster: pool.Cluster, Pool: pool.Name, ID: pool.ID(), From: pool.From, To: pool.To}
+			origin = Origin{Cluster: pool.Cluster, Pool: pool.Name, ID: pool.ID(), From: pool.From, To: pool.To, ControlPlane: pool.ControlPlane}
 			newTarget = newTarget || known && pool.To != spec.Release{}
 		}
 		// A NodePool's target is the same from one image to the next.

@@ -16,6 +16,10 @@ type Plan struct {
 	// Pools are in the order in which they ask for their permits.
 	Pools    []PoolPlan `json:"pools"`
 	Findings []Finding  `json:"findings"`
+	// Hooks are those that it would run.
+	Hooks []HookStatus `json:"hooks,omitempty"`
+	// Leg is set on the plan of only the next part of a cluster's way.
+	Leg Leg `json:"leg,omitempty"`
 	// LeftOut is what the clusters have besides Pools.
 	LeftOut []LeftOut `json:"leftOut,omitempty"`
 	// Estimate is roughly how long it takes.
@@ -51,6 +55,13 @@ type PoolPlan struct {
 	LeaseLeft bool `json:"leaseLeft,omitempty"`
 	// Estimate is roughly how long the roll takes.
 	Estimate spec.Duration `json:"estimate"`
+	// Hops are a control plane's, and AddOns the file's choices for them. Exchanges counts them.
+	Hops   []Hop        `json:"hops,omitempty"`
+	AddOns []spec.AddOn `json:"addOns,omitempty"`
+	// Provisional is set if the target is not on offer yet. It is resolved again once the control plane has arrived.
+	Provisional bool `json:"provisional,omitempty"`
+	// Via are the versions that the pool is rolled to on the way. Exchanges, Moves and Estimate count those rolls too.
+	Via []string `json:"via,omitempty"`
 	// Strategies are those that can roll the pool, where they were compared.
 	Strategies []Cost `json:"strategies,omitempty"`
 }

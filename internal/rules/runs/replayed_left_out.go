@@ -25,12 +25,18 @@ type LeftOut struct {
 	More int `json:"more,omitempty"`
 }
 
-// ClustersLeftOut are those of a file that the options pass over.
+// ClustersLeftOut are those of a file that the options pass over, and the control planes that a rollback cannot take back.
 func ClustersLeftOut(file spec.Upgrade, o Options) (left []LeftOut) {
 	named := lists.SetOf(o.Clusters)
 	for _, cluster := range file.Clusters {
 		if len(o.Clusters) > 0 && !named[cluster.Name] && !o.Rollback {
 			left = append(left, LeftOut{Cluster: cluster.Name, Why: "--cluster does not name it"})
+		}
+		for _, origin := range o.Earlier {
+			if o.Rollback && origin.ControlPlane && origin.Cluster == cluster.Name {
+				why := fmt.Sprintf("its upgrade from %s is not rolled back, nor are its add-ons or what hooks did: %s", origin.From, Undoing(cluster.Cloud()))
+				left = append(left, LeftOut{Cluster: cluster.Name, Pool: origin.Pool, Why: why})
+			}
 		}
 	}
 	return left

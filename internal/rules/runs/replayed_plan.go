@@ -27,6 +27,9 @@ func (o Options) Scope(file spec.Upgrade) spec.Upgrade {
 	for _, cluster := range file.Clusters {
 		var pools []spec.PoolChoice
 		for _, origin := range earlier[cluster.Name] {
+			if origin.ControlPlane {
+				continue
+			}
 			choice := spec.PoolChoiceOf(cluster, origin.Pool)
 			choice.Name = origin.Pool
 			// The cloud's own roll does not go backwards.

@@ -60,6 +60,7 @@ func (s Status) Abridge() Status {
 	s.Pools = []PoolStatus{}
 	s.Orders = nil
 	s.Earlier = nil
+	s.Hooks = nil
 	s.Abridged = true
 	return s
 }

@@ -192,7 +192,7 @@ func HeldBack(pools []PoolPlan, holds []Hold) (blockers []Finding) {
 // TriggerBlockers returns what stands against a trigger's run, beyond the plan's own blockers. Nobody looks on, so where it
 // skips pools it does not go past a stage that was rolled back, or in which no pool could try the release.
 func TriggerBlockers(file spec.Upgrade, plan Plan, holds []Hold) []Finding {
-	blockers := HeldBack(plan.Pools, holds)
+	blockers := append(HeldBack(plan.Pools, holds), RaisedByTrigger(file.On, plan.Pools)...)
 	if !file.On.SkipBlockedPools {
 		return blockers
 	}

@@ -72,12 +72,20 @@ func whereNewNodesAre(pool PoolStatus, group string) string {
 func Progress(pool PoolStatus) (count, round string) {
 	outward := pool.Total - pool.Size
 	switch {
-	case outward <= 0 || pool.SelfManaged || pool.Strategy == spec.Replace || pool.Strategy == spec.Native:
+	case outward <= 0 || pool.ControlPlane || pool.SelfManaged || pool.Strategy == spec.Replace || pool.Strategy == spec.Native:
 		return fmt.Sprintf("%d/%d", pool.Done, pool.Total), ""
 	case pool.Done < outward:
 		return fmt.Sprintf("%d/%d", pool.Done, outward), "round 1 of 2"
 	}
 	return fmt.Sprintf("%d/%d", pool.Done-outward, pool.Size), "round 2 of 2"
+}
+
+// Unit is what Progress counts.
+func Unit(pool PoolStatus) string {
+	if pool.ControlPlane {
+		return "hops"
+	}
+	return "nodes"
 }
 
 // NewName is the name that strategy replace has given a pool, if it has.

@@ -57,6 +57,10 @@ type Status struct {
 	FailedWait string `json:"failedWait,omitempty"`
 	// Unmended are the pools that this run or an earlier one has failed on, and that none has finished since.
 	Unmended []string `json:"unmended,omitempty"`
+	// Hooks are those that have been started. HooksOwed are the clusters and stages that this run
+	// or an earlier one has begun, and whose after hooks have yet to pass.
+	Hooks     []HookStatus `json:"hooks,omitempty"`
+	HooksOwed []string     `json:"hooksOwed,omitempty"`
 	// Notes are what a person should know even though the run went on.
 	Notes []string `json:"notes,omitempty"`
 	// Unattended is set by poolroll status if no worker is carrying the upgrade on.

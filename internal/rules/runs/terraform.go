@@ -47,6 +47,9 @@ func (s Status) TerraformChanges() (changes []TerraformChange) {
 }
 
 func (p PoolStatus) terraformChange() TerraformChange {
+	if p.ControlPlane {
+		return p.controlPlaneChange()
+	}
 	address := spec.ParseTerraformAddress(p.TerraformAddress)
 	resource := p.terraformResource(address.Kind)
 	change := TerraformChange{
@@ -69,6 +72,20 @@ func (p PoolStatus) terraformChange() TerraformChange {
 		notes = append(notes, resource.ignoreNote)
 	}
 	change.Note = strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), " ")
+	return change
+}
+
+func (p PoolStatus) controlPlaneChange() TerraformChange {
+	change := TerraformChange{Pool: p.String(), Resource: "aws_eks_cluster", Note: "Raise the addon_version of each aws_eks_addon that pins one."}
+	attribute := "version"
+	switch p.Location.Cloud() {
+	case spec.CloudAKS:
+		change.Resource, attribute, change.Note = "azurerm_kubernetes_cluster", "kubernetes_version", ""
+	case spec.CloudGKE:
+		change.Resource, attribute, change.Note = "google_container_cluster", "min_master_version", ""
+	}
+	values := []terraformValue{textValue(attribute, p.To.Version)}
+	change.Set, change.Ignore = assignments(values), ignoreLine(values)
 	return change
 }
 

@@ -96,6 +96,17 @@ const (
 
 	CodeNewNodesDiffer Code = "new-nodes-differ"
 
+	// The control plane.
+
+	CodeRemovedAPI         Code = "removed-api"
+	CodeSourceUnread       Code = "source-unread"
+	CodeNodeSkew           Code = "node-skew"
+	CodeAddOnIncompatible  Code = "add-on-incompatible"
+	CodeSelfManagedAddOn   Code = "self-managed-add-on"
+	CodeUpgradeInsight     Code = "upgrade-insight"
+	CodeControlPlaneOutage Code = "control-plane-outage"
+	CodeHookRefused        Code = "hook-refused"
+
 	// The target.
 
 	CodeDowngrade    Code = "downgrade"
@@ -123,6 +134,7 @@ func Codes() []Code {
 		CodePinnedToPool, CodeUnplaceable, CodeNoRoom, CodeZoneBound, CodePlacementDeadlock, CodeQuota,
 		CodeNewNodesDiffer,
 		CodeDirectUnproven, CodeFailsOpen,
+		CodeRemovedAPI, CodeSourceUnread, CodeNodeSkew, CodeAddOnIncompatible, CodeSelfManagedAddOn, CodeUpgradeInsight, CodeControlPlaneOutage, CodeHookRefused,
 		CodeDowngrade, CodeRolledBack, CodeStageBlocked,
 		CodeEmptyStage, CodeWaiverTooNarrow, CodeGitOpsReplicas,
 	}

@@ -23,3 +23,19 @@ func (l Location) Pinned(found ControlPlane) Location {
 	}
 	return l
 }
+
+// UpgradesControlPlane reports whether a file asks for a cluster's control plane.
+func UpgradesControlPlane(u Upgrade, cluster Cluster) bool {
+	if cluster.UpgradeControlPlane != nil {
+		return *cluster.UpgradeControlPlane
+	}
+	return u.UpgradeControlPlane
+}
+
+// MinorOf returns the 36 of 1.36.3, or 0 for what is no version.
+func MinorOf(version string) int {
+	if numbers := numbersOf(version); len(numbers) > 1 {
+		return numbers[1]
+	}
+	return 0
+}

@@ -29,6 +29,10 @@ type Upgrade struct {
 	ReplaceDrifted *bool     `json:"replaceDrifted,omitempty" yaml:"replaceDrifted"`
 	// Karpenter is for the clusters that do not say so themselves.
 	Karpenter bool `json:"karpenter,omitempty" yaml:"karpenter"`
+	// UpgradeControlPlane is so too. AddOns and Hooks come before a cluster's own.
+	UpgradeControlPlane bool    `json:"upgradeControlPlane,omitempty" yaml:"upgradeControlPlane"`
+	AddOns              []AddOn `json:"addOns,omitempty" yaml:"addOns"`
+	Hooks               Hooks   `json:"hooks,omitzero" yaml:"hooks"`
 	// On says which events start the upgrade once poolroll trigger add has stored it.
 	On TriggerRules `json:"on,omitzero" yaml:"on"`
 }
@@ -45,6 +49,10 @@ type Cluster struct {
 	// GKEUpgradeConcurrency sets GKE's own cap on concurrent automatic pool
 	// upgrades, for good. Absent changes nothing, and 0 clears it.
 	GKEUpgradeConcurrency *int `json:"gkeUpgradeConcurrency,omitempty" yaml:"gkeUpgradeConcurrency"`
+	// UpgradeControlPlane brings the control plane to the target's version before the pools.
+	UpgradeControlPlane *bool   `json:"upgradeControlPlane,omitempty" yaml:"upgradeControlPlane"`
+	AddOns              []AddOn `json:"addOns,omitempty" yaml:"addOns"`
+	Hooks               Hooks   `json:"hooks,omitzero" yaml:"hooks"`
 	// Karpenter has a cluster with no Pools take in its Karpenter NodePools.
 	Karpenter *bool `json:"karpenter,omitempty" yaml:"karpenter"`
 	// Pools lists the pools to upgrade. Absent means every pool of the cloud's.
@@ -76,6 +84,8 @@ type Stage struct {
 	AllowSelfApproval *bool `json:"allowSelfApproval,omitempty" yaml:"allowSelfApproval"`
 	// FailureBudget takes the place of the file's.
 	FailureBudget *int `json:"failureBudget,omitempty" yaml:"failureBudget"`
+	// Hooks is a pointer so that a Stage can be compared.
+	Hooks *Hooks `json:"hooks,omitempty" yaml:"hooks"`
 }
 
 // The words that a Target takes in place of a version or an image.

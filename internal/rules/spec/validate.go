@@ -39,6 +39,8 @@ func (u Upgrade) check() *flaw.Flaw {
 		u.checkLists(),
 		u.Maintenance.check(""),
 		u.checkStages(),
+		checkAddOns(u.AddOns),
+		u.Hooks.check(Hooks{}, checkClusterHook),
 	); found != nil {
 		return found
 	}
@@ -78,7 +80,7 @@ func (u Upgrade) checkStages() *flaw.Flaw {
 	}
 	names := map[string]bool{}
 	for i, stage := range u.Stages {
-		if found := cmp.Or(checkName("stage", stage.Name, names), stage.check()); found != nil {
+		if found := cmp.Or(checkName("stage", stage.Name, names), stage.check(), HooksOf(stage).check(Hooks{}, u.checkStageHook)); found != nil {
 			return found.Under("stages", strconv.Itoa(i))
 		}
 	}
@@ -119,6 +121,8 @@ func (u Upgrade) checkClusters() *flaw.Flaw {
 			checkName("cluster", cluster.Name, names),
 			cluster.checkEntry(),
 			cluster.Maintenance.check(u.Maintenance.TimeZone),
+			u.checkControlPlane(cluster),
+			cluster.Hooks.check(u.Hooks, checkClusterHook),
 		); found != nil {
 			return found.Under("clusters", index)
 		}

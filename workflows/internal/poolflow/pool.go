@@ -96,5 +96,5 @@ func (p *pool) continueAsNew(ctx workflow.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return workflow.NewContinueAsNewError(ctx, protocol.PoolWorkflow, p.state)
+	return workflow.NewContinueAsNewError(ctx, protocol.WorkflowOf(p.ref), p.state)
 }

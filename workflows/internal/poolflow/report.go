@@ -134,7 +134,7 @@ func details(status runs.PoolStatus) string {
 	lines := []string{
 		fmt.Sprintf("%s: %s → %s", status.PoolRef, status.From, status.To),
 		runs.Doing(status),
-		strings.TrimSuffix(count+" nodes done, "+round, ", "),
+		strings.TrimSuffix(count+" "+runs.Unit(status)+" done, "+round, ", "),
 		flow.WaitingLine(status.Waiting),
 	}
 	for _, node := range status.Nodes {

@@ -1,6 +1,7 @@
 package poolflow
 
 import (
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/workflows/internal/flow"
 )
@@ -27,6 +28,8 @@ type State struct {
 	WindowState
 	OwnRollState
 	CloudRollState
+	// Served is the latest version that a control plane was seen to arrive at.
+	Served string `json:"served,omitempty"`
 }
 
 // Job is what the Pool was asked to do. Only an order changes it, and only its Settings.
@@ -37,6 +40,9 @@ type Job struct {
 	IgnoreBlockers bool          `json:"ignoreBlockers,omitempty"`
 	SkipIfBlocked  bool          `json:"skipIfBlocked,omitempty"`
 	Rollback       bool          `json:"rollback,omitempty"`
+	// Hops are those of a control plane, and AddOns the file's choices for them.
+	Hops   []runs.Hop   `json:"hops,omitempty"`
+	AddOns []spec.AddOn `json:"addOns,omitempty"`
 	// Cleanup is set if the pool is only to be restored.
 	Cleanup bool `json:"cleanup,omitempty"`
 	// ClearLeases is set if the pool is up to date, and only the Leases of a lost run are left.

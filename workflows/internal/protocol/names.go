@@ -9,9 +9,10 @@ import (
 
 // The workflows that other workflows start.
 const (
-	PoolWorkflow      = memos.PoolWorkflow
-	NodeWorkflow      = "Node"
-	SemaphoreWorkflow = "Semaphore"
+	PoolWorkflow         = memos.PoolWorkflow
+	ControlPlaneWorkflow = memos.ControlPlaneWorkflow
+	NodeWorkflow         = "Node"
+	SemaphoreWorkflow    = "Semaphore"
 )
 
 // SemaphoreID is the ID of the one Semaphore.
@@ -23,8 +24,21 @@ const StatusQuery = "status"
 // UpgradeID is the ID of the Upgrade of this name.
 func UpgradeID(name string) string { return "upgrade/" + name }
 
-// PoolID is the ID of a pool's workflow.
-func PoolID(pool nodepool.PoolRef) string { return "pool/" + pool.ID() }
+// PoolID is the ID of a pool's workflow, or a control plane's.
+func PoolID(pool nodepool.PoolRef) string {
+	if pool.ControlPlane {
+		return "control-plane/" + pool.ClusterID
+	}
+	return "pool/" + pool.ID()
+}
+
+// WorkflowOf is the type of that workflow.
+func WorkflowOf(pool nodepool.PoolRef) string {
+	if pool.ControlPlane {
+		return ControlPlaneWorkflow
+	}
+	return PoolWorkflow
+}
 
 // NodeID is the ID of a node's workflow.
 func NodeID(pool nodepool.PoolRef, node string) string { return "node/" + pool.ID() + "/" + node }

@@ -1,0 +1,33 @@
+// These rules run inside workflows, so a different answer can break a replay. See "Changing a workflow" in docs/crashes.md.
+
+package spec
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// DefaultHookTimeout is how long a hook's Job may take, if the file does not say.
+const DefaultHookTimeout = Duration(30 * time.Minute)
+
+// HooksFor returns the file's hooks for a cluster, and then its own.
+func HooksFor(u Upgrade, cluster Cluster) Hooks {
+	return Hooks{Before: slices.Concat(u.Hooks.Before, cluster.Hooks.Before), After: slices.Concat(u.Hooks.After, cluster.Hooks.After)}
+}
+
+// HooksOf returns a stage's hooks.
+func HooksOf(stage Stage) Hooks {
+	if stage.Hooks == nil {
+		return Hooks{}
+	}
+	return *stage.Hooks
+}
+
+// AllowsControlPlane reports whether a trigger may raise a control plane to the minor of this version.
+func AllowsControlPlane(on TriggerRules, version string) bool {
+	return slices.ContainsFunc(on.Allow.Versions, func(allowed string) bool {
+		allowed = strings.TrimPrefix(allowed, "v")
+		return VersionAdmits(allowed, version) || VersionAdmits(version, allowed)
+	})
+}
