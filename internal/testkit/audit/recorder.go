@@ -31,6 +31,16 @@ type Recorder struct {
 // Start reads the cluster as it is now, and records every change until Stop is
 // called or ctx ends.
 func Start(ctx context.Context, client kubernetes.Interface) (*Recorder, error) {
+	return start(ctx, client, false)
+}
+
+// StartAcrossRestarts is Start for a cluster whose API server is restarted, and then has no history to give. It takes in what
+// has changed meanwhile as it finds it. Only a deletion could hide a breach, so one of those still makes the record incomplete.
+func StartAcrossRestarts(ctx context.Context, client kubernetes.Interface) (*Recorder, error) {
+	return start(ctx, client, true)
+}
+
+func start(ctx context.Context, client kubernetes.Interface, restarts bool) (*Recorder, error) {
 	r := &Recorder{done: make(chan error, 1), streams: []*stream{
 		newStream("nodes", client.CoreV1().Nodes()),
 		newStream("pods", client.CoreV1().Pods(metav1.NamespaceAll)),
@@ -51,6 +61,7 @@ func Start(ctx context.Context, client kubernetes.Interface) (*Recorder, error) 
 			return nil, fmt.Errorf("list %s: %w", s.kind, err)
 		}
 		r.start, s.seen = append(r.start, objects...), now
+		s.first = objects
 	}
 	ctx, r.cancel = context.WithCancel(ctx)
 	go func() {
@@ -58,6 +69,9 @@ func Start(ctx context.Context, client kubernetes.Interface) (*Recorder, error) 
 			var err error
 			for err == nil {
 				err = s.watch(ctx, math.MaxUint64, nil)
+				if err != nil && restarts {
+					err = s.bridge(ctx)
+				}
 			}
 			if ctx.Err() != nil {
 				return nil // Stop carries on from s.seen.
@@ -144,6 +158,7 @@ type stream struct {
 	open func(context.Context, metav1.ListOptions) (watch.Interface, error)
 	// seen is the revision up to which writes is complete.
 	seen   uint64
+	first  []metav1.Object
 	writes []write
 }
 
