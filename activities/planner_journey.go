@@ -122,7 +122,11 @@ func (p *planner) findRoute(ctx context.Context) (err error) {
 		return err
 	}
 	if spec.MinorOf(served) < spec.MinorOf(route.From) {
-		route = poolkind.Route{From: served, Via: slices.Insert(route.Via, 0, route.From)}
+		// A cloud that hides the version before a hop under way gives that hop's own minor as From.
+		if len(route.Via) == 0 || !spec.VersionAdmits(route.From, route.Via[0]) {
+			route.Via = slices.Insert(route.Via, 0, route.From)
+		}
+		route.From = served
 	}
 	p.way.upgrader, p.way.route = upgrader, route
 	return nil

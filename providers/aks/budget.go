@@ -26,11 +26,11 @@ func rationingOf(subscription string, s settings) rationing {
 func (r rationing) Do(request *policy.Request) (*http.Response, error) {
 	raw := request.Raw()
 	budget := r.calls
-	if strings.Contains(raw.URL.Path, "/locations/") {
+	if strings.Contains(raw.URL.Path, "/locations/") && !strings.HasSuffix(raw.URL.Path, "/kubernetesVersions") {
 		budget = r.polls
 	}
 	if raw.Method == http.MethodPut {
-		// Each pool has an allowance of its own for these.
+		// Each pool, and the cluster, has an allowance of its own for these.
 		return request.Next()
 	}
 	return budget.Send(raw.Context(), raw.Method == http.MethodGet, request.Next)

@@ -115,6 +115,9 @@ func (f fault) classify(status int) (kind providers.Kind, remedy string) {
 }
 
 func (f fault) withRemedy(status int) string {
+	if refusal := f.removedAPIs(); refusal != "" {
+		return refusal
+	}
 	if _, remedy := f.classify(status); remedy != "" {
 		return f.String() + ": " + remedy
 	}

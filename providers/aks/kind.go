@@ -12,6 +12,7 @@ import (
 var (
 	_ poolkind.BlueGreener   = (*provider)(nil)
 	_ poolkind.ClusterTagger = (*provider)(nil)
+	_ poolkind.PlaneUpgrader = (*provider)(nil)
 	_ probe.PermissionTester = (*provider)(nil)
 	_ probe.Prover           = (*provider)(nil)
 )

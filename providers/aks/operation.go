@@ -30,6 +30,10 @@ type operation struct {
 	AddOns bool `json:"addOns,omitempty"`
 	// Colours is set on the operations of a blue-green upgrade.
 	Colours *colourWatch `json:"colours,omitempty"`
+	// Reaches is the version that the control plane must have once the operation has succeeded.
+	Reaches string `json:"reaches,omitempty"`
+	// WatchCluster has the cluster's own state polled, for want of an address.
+	WatchCluster bool `json:"watchCluster,omitempty"`
 }
 
 // sendOnce lets a change be sent again only after a 429, which says that it had no effect.
@@ -61,6 +65,7 @@ func (op operation) started(response *http.Response, err error) (providers.Opera
 		}
 		op.Path = address.RequestURI()
 	}
+	op.WatchCluster = op.Reaches != "" && op.Path == ""
 	return op.handle()
 }
 
@@ -80,7 +85,7 @@ func (p *provider) Poll(ctx context.Context, handle providers.Operation) (bool, 
 	if json.Unmarshal([]byte(handle), &op) != nil || op.Path != "" && !strings.HasPrefix(op.Path, "/") {
 		return true, providers.Errorf(providers.Refused, "%.40q is not an AKS operation", handle)
 	}
-	if op.Path == "" && op.Watch == "" {
+	if op.Path == "" && op.Watch == "" && !op.WatchCluster {
 		return true, nil
 	}
 	progress, err := p.readProgress(ctx, op)
@@ -109,6 +114,13 @@ type progress struct {
 }
 
 func (p *provider) readProgress(ctx context.Context, op operation) (progress, error) {
+	if op.WatchCluster {
+		c, err := p.readPlane(ctx)
+		if err != nil {
+			return progress{}, err
+		}
+		return progress{Status: c.state, Error: c.failure}, nil
+	}
 	if op.Watch != "" {
 		pl, err := p.readPool(ctx, op.Watch)
 		if err != nil {
@@ -126,6 +138,9 @@ func (p *provider) readProgress(ctx context.Context, op operation) (progress, er
 func (p *provider) confirm(ctx context.Context, op operation) (bool, error) {
 	if op.Colours != nil && op.Colours.Outcome == keepsGreen {
 		return p.confirmGreenKept(ctx, op)
+	}
+	if op.Reaches != "" {
+		return p.confirmPlane(ctx, op)
 	}
 	if op.Pool == "" {
 		return true, nil

@@ -22,6 +22,7 @@ const (
 	clusterActions = "Microsoft.ContainerService/managedClusters/"
 	poolActions    = clusterActions + "agentPools/"
 	joinAction     = "Microsoft.Network/virtualNetworks/subnets/join/action"
+	versionsAction = "Microsoft.ContainerService/locations/kubernetesVersions/read"
 )
 
 // actionsOf lists what a strategy calls on the cluster.
@@ -105,6 +106,17 @@ func (p *provider) TestPermissions(ctx context.Context, group string, strategy s
 		})
 	}
 	return answers, nil
+}
+
+// ControlPlanePermissions tests what an upgrade of the control plane needs beyond a roll.
+func (p *provider) ControlPlanePermissions(ctx context.Context) ([]probe.Permission, error) {
+	answers, err := p.testAt(ctx, p.clusterID(), []string{clusterActions + "write", clusterActions + "upgradeProfiles/read"})
+	if err != nil {
+		return nil, err
+	}
+	// The region's versions are in no resource group.
+	more, err := p.testAt(ctx, "/subscriptions/"+p.at.Subscription, []string{versionsAction})
+	return append(answers, more...), err
 }
 
 // role is what one role assignment grants.

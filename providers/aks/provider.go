@@ -1,4 +1,4 @@
-// Package aks is the provider for Azure Kubernetes Service. It makes agent-pool
+// Package aks is the provider for Azure Kubernetes Service. It makes cluster and agent-pool
 // calls only: AKS does not support changes to the scale sets behind them.
 package aks
 

@@ -70,6 +70,9 @@ func (pl *pool) finding(code spec.Code, severity runs.Severity, message, fix str
 
 func (pl *pool) reviewImage(release spec.Release) runs.Finding {
 	message := fmt.Sprintf("AKS takes no image by name, so new machines get its latest, which is %s today", release.Image)
+	if release.Image == "" {
+		message = "AKS takes no image by name, so new machines get its latest for " + release.Version
+	}
 	if pl.CreationData.SourceResourceID != "" {
 		message += ", and not the image of the snapshot that the pool was made from"
 	}

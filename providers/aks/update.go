@@ -63,8 +63,8 @@ func (p *provider) sendAs(ctx context.Context, op operation, pl *pool, next edit
 	return op.started(p.put(ctx, d.address, body, "If-Match", pl.ETag)) //nolint:bodyclose // The SDK's pipeline has read and closed it.
 }
 
-// put sends a pool under a precondition. A refusal comes back as both the response and an error.
-func (p *provider) put(ctx context.Context, address *url.URL, body poolBody, condition, eTag string) (*http.Response, error) {
+// put sends a pool or a cluster under a precondition. A refusal comes back as both the response and an error.
+func (p *provider) put(ctx context.Context, address *url.URL, body any, condition, eTag string) (*http.Response, error) {
 	request, err := runtime.NewRequest(sendOnce(ctx), http.MethodPut, address.String())
 	if err != nil {
 		return nil, err

@@ -25,6 +25,8 @@ var (
 		"gpuProfile.driverType", "networkProfile.nodePublicIPPrefixIDs", "networkProfile.secondaryNetworkInterfaces",
 		"kubeletConfig.seccompDefault",
 	}
+	// previewClusterProperties are some of the cluster's own that are in no stable version.
+	previewClusterProperties = []string{"creationData", "enableNamespaceResources"}
 )
 
 func (v apiVersion) preview() bool { return strings.HasSuffix(string(v), "-preview") }
@@ -59,4 +61,14 @@ func (v apiVersion) narrow(all map[string]json.RawMessage) error {
 		}
 	}
 	return nil
+}
+
+// narrowCluster does the same for a cluster's properties.
+func (v apiVersion) narrowCluster(all object) {
+	if v.preview() {
+		return
+	}
+	for _, name := range previewClusterProperties {
+		delete(all, name)
+	}
 }

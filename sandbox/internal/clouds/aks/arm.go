@@ -136,8 +136,11 @@ func (e *emulator) withCluster(action string, handle func(*call) reply) func(*ca
 		}
 		r.pool = r.cluster.pools[r.PathValue("pool")]
 		allowance, limit := &e.calls, otherCalls
-		if r.Method == http.MethodPut && r.pool != nil {
+		switch {
+		case r.Method == http.MethodPut && r.pool != nil:
 			allowance, limit = &r.pool.puts, poolPuts
+		case r.Method == http.MethodPut && r.PathValue("pool") == "":
+			allowance, limit = &r.cluster.plane.puts, clusterPuts
 		}
 		if wait := r.cluster.ration(allowance, limit); wait > 0 {
 			return throttled(wait)
@@ -168,6 +171,7 @@ type limit struct {
 
 var (
 	poolPuts       = limit{20, time.Minute}
+	clusterPuts    = limit{20, time.Minute}
 	operationPolls = limit{200, time.Second / 2}
 	otherCalls     = limit{60, time.Second}
 )

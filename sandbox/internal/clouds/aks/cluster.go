@@ -1,6 +1,7 @@
 package aks
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -22,8 +23,8 @@ func (e *emulator) getCluster(r *call) reply {
 	properties := object{
 		"provisioningState":         c.state(),
 		"powerState":                object{"code": "Running"},
-		"kubernetesVersion":         c.Minor(),
-		"currentKubernetesVersion":  c.version(),
+		"kubernetesVersion":         cmp.Or(c.plane.asked, c.Minor()),
+		"currentKubernetesVersion":  c.reportedVersion(),
 		"agentPoolProfiles":         profiles,
 		"nodeResourceGroup":         c.nodeResourceGroup(),
 		"maxAgentPools":             maxPools,
@@ -50,9 +51,13 @@ func (e *emulator) getCluster(r *call) reply {
 		"bootstrapProfile":          object{"artifactSource": "Direct"},
 	}
 	maps.Copy(properties, c.extras.Properties)
+	if c.plane.failure != nil {
+		properties["status"] = object{"provisioningError": c.plane.failure}
+	}
+	r.version.narrowCluster(properties)
 	return ok(object{
 		"id": c.id(), "name": c.Spec.Name, "type": "Microsoft.ContainerService/ManagedClusters", "location": region,
-		"kind": "Base", "sku": object{"name": "Base", "tier": "Free"}, "eTag": c.uid, "properties": properties,
+		"kind": "Base", "sku": object{"name": "Base", "tier": "Free"}, "eTag": c.plane.eTag, "properties": properties,
 		"identity": object{"type": "SystemAssigned", "principalId": c.uid, "tenantId": tenant},
 	})
 }
@@ -80,8 +85,11 @@ func (c *cluster) networkProfile() object {
 	}
 }
 
-// state is that of a pool whose operation ended at a blocked node, until the pool is mended.
+// state is that of the cluster's own operation, or of a pool whose operation ended at a blocked node, until the pool is mended.
 func (c *cluster) state() string {
+	if c.plane.unfinished() {
+		return c.plane.state
+	}
 	for _, p := range c.sortedPools() {
 		if (p.state == failed || p.state == canceled) && p.failure != nil && p.failure.Subcode == blockedCode {
 			return p.state

@@ -63,6 +63,7 @@ type cluster struct {
 	extras clusterExtras
 	// running is the one operation that the cluster has at a time.
 	running *operation
+	plane   controlPlane
 }
 
 // New returns an Azure subscription that holds the clusters.
@@ -79,14 +80,17 @@ func New(ctx context.Context, cfg cloud.Config) (cloud.Emulator, error) {
 	e.HandleFunc("POST /{tenant}/oauth2/v2.0/token", e.issueToken)
 	e.HandleFunc("GET "+operationsPath+"{id}", e.serve(e.getOperation))
 	e.HandleFunc("GET /subscriptions/{subscription}/providers/Microsoft.ContainerService/managedClusters", e.serve(e.listClusters))
+	e.HandleFunc("GET "+versionsPath, e.serve(e.listVersions))
 	// A pattern cannot end in a fixed part after a scope of any length.
 	e.HandleFunc("GET /", e.serve(e.listPermissions))
-	e.actions = []string{pollAction, joinAction, permissionsAction}
+	e.actions = []string{pollAction, joinAction, permissionsAction, versionsAction}
 	for _, route := range []struct {
 		pattern, action string
 		handle          func(*call) reply
 	}{
 		{"GET " + clusterRoute, clusterActions + "read", e.getCluster},
+		{"PUT " + clusterRoute, clusterActions + "write", e.putCluster},
+		{"GET " + clusterRoute + "/upgradeProfiles/default", clusterActions + "upgradeProfiles/read", getPlaneUpgrades},
 		{"POST " + clusterRoute + "/listClusterUserCredential", clusterActions + "listClusterUserCredential/action", e.userCredential},
 		{"GET " + clusterRoute + "/maintenanceConfigurations", clusterActions + "maintenanceConfigurations/read", e.listMaintenance},
 		{"GET " + clusterRoute + "/agentPools", poolActions + "read", e.listPools},
@@ -110,6 +114,7 @@ func New(ctx context.Context, cfg cloud.Config) (cloud.Emulator, error) {
 			return nil, fmt.Errorf("cluster %q: Azure ignores letter case, so this name is used twice: rename one", core.Spec.Name)
 		}
 		c := &cluster{Cluster: core, uid: newID(), pools: map[string]*pool{}}
+		c.plane.eTag = newID()
 		e.clusters[key] = c
 		if err := cmp.Or(c.checkDenials(e.actions), c.seed()); err != nil {
 			return nil, fmt.Errorf("cluster %q: %w", core.Spec.Name, err)

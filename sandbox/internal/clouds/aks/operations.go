@@ -22,7 +22,9 @@ const (
 )
 
 type operation struct {
-	id   string
+	id      string
+	cluster *cluster
+	// pool is nil in an operation on the whole cluster.
 	pool *pool
 	// query is the signed part of the operation's address, which must come back verbatim.
 	query   string
@@ -37,14 +39,31 @@ func newID() string { return uuid.NewString() }
 
 func interrupted(err error) *fault { return faultf("InternalOperationError", "%v", err) }
 
+// newOperation makes one the cluster's running operation.
+func (e *emulator) newOperation(c *cluster) *operation {
+	op := &operation{
+		id: newID(), cluster: c, started: time.Now(), status: inProgress,
+		query: "api-version=2025-03-01&t=1&c=" + strings.Repeat(rand.Text(), 80) + "&s=" + rand.Text(),
+	}
+	e.operations[op.id], c.running = op, op
+	return op
+}
+
+// inTheWay is the refusal of any other change while the operation runs.
+func (op *operation) inTheWay() reply {
+	state, subject := op.cluster.plane.state, "managed cluster "+op.cluster.Spec.Name
+	if op.pool != nil {
+		state, subject = op.pool.state, "agent pool "+op.pool.name
+	}
+	return faultf("OperationNotAllowed", "Operation is not allowed because there's an in progress %s operation (operation ID: %s) on %s. Please wait for it to finish.",
+		state, op.id, subject).fromAKS(http.StatusConflict)
+}
+
 // begin puts a pool into a state until its work, which runs without the lock, has ended.
 func (e *emulator) begin(p *pool, state string, work func(context.Context, *pool) *fault) reply {
 	ctx, cancel := context.WithCancel(e.life)
-	op := &operation{
-		id: newID(), pool: p, started: time.Now(), status: inProgress, cancel: cancel,
-		query: "api-version=2025-03-01&t=1&c=" + strings.Repeat(rand.Text(), 80) + "&s=" + rand.Text(),
-	}
-	e.operations[op.id], p.cluster.running = op, op
+	op := e.newOperation(p.cluster)
+	op.pool, op.cancel = p, cancel
 	before := p.state
 	p.state, p.eTag = state, newID()
 	go func() {
@@ -98,10 +117,10 @@ func (e *emulator) getOperation(r *call) reply {
 	if r.URL.RawQuery != op.query {
 		return faultf("InvalidAsyncOperationSignature", "The signature of the operation's address is not valid.").fromARM(http.StatusBadRequest)
 	}
-	if !e.allows(op.pool.cluster, pollAction) {
+	if !e.allows(op.cluster, pollAction) {
 		return forbidden(pollAction, r.URL.Path)
 	}
-	if wait := op.pool.cluster.ration(&e.polls, operationPolls); wait > 0 {
+	if wait := op.cluster.ration(&e.polls, operationPolls); wait > 0 {
 		return throttled(wait)
 	}
 	body := object{"name": op.id, "status": op.status, "startTime": op.started.UTC()}

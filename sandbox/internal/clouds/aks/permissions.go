@@ -12,6 +12,7 @@ const (
 	poolActions    = clusterActions + "agentPools/"
 	pollAction     = "Microsoft.ContainerService/locations/operations/read"
 	joinAction     = "Microsoft.Network/virtualNetworks/subnets/join/action"
+	versionsAction = "Microsoft.ContainerService/locations/kubernetesVersions/read"
 	// permissionsAction is that of the permission test itself, whose path follows a scope.
 	permissionsAction = "Microsoft.Authorization/permissions/read"
 	permissionsPath   = "/providers/Microsoft.Authorization/permissions"
@@ -58,7 +59,7 @@ func (e *emulator) checkSubnets(c *cluster, p properties) *fault {
 	return nil
 }
 
-// listPermissions answers for a cluster, or a subnet of its pools, with one role: wide actions, less those that are denied.
+// listPermissions answers for a cluster, a subnet of its pools or the subscription, with one role: wide actions, less those that are denied.
 func (e *emulator) listPermissions(r *call) reply {
 	scope, found := strings.CutSuffix(r.URL.Path, permissionsPath)
 	if !found {
@@ -66,7 +67,7 @@ func (e *emulator) listPermissions(r *call) reply {
 	}
 	denied, known := []string{}, false
 	for _, c := range e.clusters {
-		if !strings.EqualFold(scope, c.id()) && !c.usesSubnet(scope) {
+		if !strings.EqualFold(scope, c.id()) && !c.usesSubnet(scope) && !strings.EqualFold(scope, "/subscriptions/"+subscription) {
 			continue
 		}
 		if !e.allows(c, permissionsAction) {

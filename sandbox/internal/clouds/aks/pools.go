@@ -84,8 +84,7 @@ func (r *call) blocked() (refusal reply, refused bool) {
 	case match != "" && (r.pool == nil || match != "*" && match != r.pool.eTag), noneMatch == "*" && r.pool != nil:
 		return faultf("PreconditionFailed", "The precondition does not hold for the agent pool's current eTag.").fromAKS(http.StatusPreconditionFailed), true
 	case running != nil:
-		return faultf("OperationNotAllowed", "Operation is not allowed because there's an in progress %s operation (operation ID: %s) on agent pool %s. Please wait for it to finish.",
-			running.pool.state, running.id, running.pool.name).fromAKS(http.StatusConflict), true
+		return running.inTheWay(), true
 	}
 	return reply{}, false
 }

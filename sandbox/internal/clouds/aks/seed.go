@@ -49,6 +49,9 @@ type clusterExtras struct {
 	Properties  object            `json:"properties"`
 	Maintenance map[string]object `json:"maintenanceConfigurations"`
 
+	// FailedUpgrades is how many upgrades of the control plane fail before one succeeds.
+	FailedUpgrades int `json:"failedUpgrades"`
+
 	// These have a strict budget also stop the upgrade of an empty pool, and of an image alone.
 	BudgetsStopEmptyPools bool `json:"budgetsStopEmptyPools"`
 	BudgetsStopImages     bool `json:"budgetsStopImages"`

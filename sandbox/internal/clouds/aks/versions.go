@@ -31,7 +31,15 @@ var patches = map[string]struct{ controlPlane, pools string }{
 }
 
 // version is the control plane's, as it is now.
-func (c *cluster) version() string { return patches[c.Minor()].controlPlane }
+func (c *cluster) version() string {
+	minor := c.Minor()
+	if reached := c.plane.reached.Load(); reached != nil && minorOf(*reached) == minor {
+		return *reached
+	}
+	return patches[minor].controlPlane
+}
+
+func minorOf(exact string) string { return exact[:strings.LastIndex(exact, ".")] }
 
 func (c *cluster) firstVersion() string { return patches[c.PoolMinor()].pools }
 
