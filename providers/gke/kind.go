@@ -13,6 +13,8 @@ import (
 var (
 	_ poolkind.BlueGreener    = (*provider)(nil)
 	_ poolkind.ClusterTagger  = (*provider)(nil)
+	_ poolkind.PlaneUpgrader  = (*provider)(nil)
+	_ poolkind.PoolHolder     = (*provider)(nil)
 	_ probe.PermissionTester  = (*provider)(nil)
 	_ probe.Prover            = (*provider)(nil)
 	_ providers.UpgradeCapper = (*provider)(nil)

@@ -84,6 +84,11 @@ func (p *provider) TestPermissions(ctx context.Context, group string, strategy s
 	return append(permissions, onAccount...), err
 }
 
+// ControlPlanePermissions tests those that an upgrade of the control plane needs beyond a roll's.
+func (p *provider) ControlPlanePermissions(ctx context.Context) ([]probe.Permission, error) {
+	return p.testRole(ctx, "gke-control-plane.yaml", listInsights)
+}
+
 // projectNumber is in a name like gke-ID-NUMBER.LOCATION.gke.goog. The GKE API has no field for it.
 var projectNumber = regexp.MustCompile(`^gke-[0-9a-f]+-(\d+)\.`)
 
@@ -116,9 +121,14 @@ func (p *provider) testActAs(ctx context.Context, account string) ([]probe.Permi
 }
 
 func (p *provider) testOnProject(ctx context.Context, names ...string) ([]probe.Permission, error) {
+	return p.testRole(ctx, "gke.yaml", names...)
+}
+
+// testRole tests permissions of one of the published roles on the project.
+func (p *provider) testRole(ctx context.Context, file string, names ...string) ([]probe.Permission, error) {
 	grant := func(name string) string {
-		return fmt.Sprintf("add `- %s` to includedPermissions of a role on project %s, as in deploy/permissions/gke.yaml",
-			name, p.location.Project)
+		return fmt.Sprintf("add `- %s` to includedPermissions of a role on project %s, as in deploy/permissions/%s",
+			name, p.location.Project, file)
 	}
 	return p.testOn(ctx, p.services.projects, "projects/"+p.location.Project, grant, names...)
 }

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -31,12 +32,13 @@ import (
 )
 
 const (
-	envContainerEndpoint = "POOLROLL_GOOGLE_CONTAINER_ENDPOINT"
-	envComputeEndpoint   = "POOLROLL_GOOGLE_COMPUTE_ENDPOINT"
-	envProjectsEndpoint  = "POOLROLL_GOOGLE_RESOURCE_MANAGER_ENDPOINT"
-	envIAMEndpoint       = "POOLROLL_GOOGLE_IAM_ENDPOINT"
-	envUserinfoEndpoint  = "POOLROLL_GOOGLE_USERINFO_ENDPOINT"
-	envCAFile            = trust.Variable
+	envContainerEndpoint   = "POOLROLL_GOOGLE_CONTAINER_ENDPOINT"
+	envComputeEndpoint     = "POOLROLL_GOOGLE_COMPUTE_ENDPOINT"
+	envProjectsEndpoint    = "POOLROLL_GOOGLE_RESOURCE_MANAGER_ENDPOINT"
+	envIAMEndpoint         = "POOLROLL_GOOGLE_IAM_ENDPOINT"
+	envUserinfoEndpoint    = "POOLROLL_GOOGLE_USERINFO_ENDPOINT"
+	envRecommenderEndpoint = "POOLROLL_GOOGLE_RECOMMENDER_ENDPOINT"
+	envCAFile              = trust.Variable
 
 	// requestTimeout bounds the SDK's list calls, which ignore their context.
 	requestTimeout = 20 * time.Second
@@ -154,16 +156,25 @@ func checkLocation(location spec.GKE) error {
 	return nil
 }
 
-// services are the addresses of Google's APIs. Only the doctor calls the last three.
-type services struct{ container, compute, projects, iam, userinfo string }
+// services are the addresses of Google's APIs. Only the doctor calls projects, iam and userinfo.
+type services struct {
+	container, compute, projects, iam, userinfo string
+	// recommender is empty if only the others are overridden. A token for another host must not go to Google's.
+	recommender string
+}
 
 func findServices() (found services, err error) {
-	var errs [5]error
+	var errs [6]error
 	found.container, errs[0] = endpoint(envContainerEndpoint, "https://container.googleapis.com")
 	found.compute, errs[1] = endpoint(envComputeEndpoint, "https://compute.googleapis.com")
 	found.projects, errs[2] = endpoint(envProjectsEndpoint, "https://cloudresourcemanager.googleapis.com")
 	found.iam, errs[3] = endpoint(envIAMEndpoint, "https://iam.googleapis.com")
 	found.userinfo, errs[4] = endpoint(envUserinfoEndpoint, "https://openidconnect.googleapis.com")
+	found.recommender, errs[5] = endpoint(envRecommenderEndpoint, "https://recommender.googleapis.com")
+	others := []string{envContainerEndpoint, envComputeEndpoint, envProjectsEndpoint, envIAMEndpoint, envUserinfoEndpoint}
+	if isSet := func(variable string) bool { return os.Getenv(variable) != "" }; !isSet(envRecommenderEndpoint) && slices.ContainsFunc(others, isSet) {
+		found.recommender = ""
+	}
 	return found, cmp.Or(errs[:]...)
 }
 

@@ -62,7 +62,7 @@ func serve(t *testing.T) *http.ServeMux {
 		must(t, os.WriteFile(file, []byte(content), 0o600))
 		t.Setenv(variable, file)
 	}
-	for _, variable := range []string{envContainerEndpoint, envComputeEndpoint, envProjectsEndpoint, envIAMEndpoint, envUserinfoEndpoint} {
+	for _, variable := range []string{envContainerEndpoint, envComputeEndpoint, envProjectsEndpoint, envIAMEndpoint, envUserinfoEndpoint, envRecommenderEndpoint} {
 		t.Setenv(variable, server.URL)
 	}
 	return routes

@@ -30,6 +30,10 @@ func (p *provider) readReleaseAndOffer(ctx context.Context, group string) (spec.
 	if err != nil {
 		return spec.Release{}, offer{}, err
 	}
+	return p.releaseAndOfferIn(ctx, cluster, group)
+}
+
+func (p *provider) releaseAndOfferIn(ctx context.Context, cluster *containerpb.Cluster, group string) (spec.Release, offer, error) {
 	pool, err := requirePool(cluster, group)
 	if err != nil {
 		return spec.Release{}, offer{}, err
@@ -57,11 +61,19 @@ type offer struct {
 }
 
 func (p *provider) readOffer(ctx context.Context, cluster *containerpb.Cluster) (offer, error) {
-	config, err := p.clusters.GetServerConfig(ctx, &containerpb.GetServerConfigRequest{Name: p.locationPath()}, retryRead)
+	config, err := p.serverConfig(ctx)
 	if err != nil {
-		return offer{}, failure(err, "list the versions in "+p.location.Location, "container.clusters.list")
+		return offer{}, err
 	}
 	return newOffer(cluster, config), nil
+}
+
+func (p *provider) serverConfig(ctx context.Context) (*containerpb.ServerConfig, error) {
+	config, err := p.clusters.GetServerConfig(ctx, &containerpb.GetServerConfigRequest{Name: p.locationPath()}, retryRead)
+	if err != nil {
+		return nil, failure(err, "list the versions in "+p.location.Location, "container.clusters.list")
+	}
+	return config, nil
 }
 
 func newOffer(cluster *containerpb.Cluster, config *containerpb.ServerConfig) offer {

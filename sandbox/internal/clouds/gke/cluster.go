@@ -46,7 +46,8 @@ type cluster struct {
 	id, emulatorHost                 string
 	channel                          string
 	autopilot                        bool
-	exclusions                       map[string]exclusion
+	emulated                         string
+	endOfSupport                     time.Time
 	explicitZero                     zeroReading
 	taintReading                     taintReading
 	ways                             ways
@@ -55,11 +56,16 @@ type cluster struct {
 	hidesImages bool
 	soakLimit   time.Duration
 	calls       *rate.Limiter
+	following   sync.Once
 
-	mu             sync.Mutex
-	labels         map[string]string
-	fingerprint    string
-	upgradeCap     int64
+	mu          sync.Mutex
+	labels      map[string]string
+	fingerprint string
+	upgradeCap  int64
+	maintenance maintenancePolicy
+	// master is the version of the last upgrade, and masterFailures how many more are to fail.
+	master         string
+	masterFailures int
 	pools          []*pool
 	templates      map[string]*template
 	operations     []*operation
@@ -79,6 +85,7 @@ func newCluster(ctx context.Context, core *cloud.Cluster, index int, emulatorURL
 		project: projectOf(core.Spec.Name), projectNumber: fmt.Sprint(482910375600 + index), location: zones[0],
 		calls:  rate.NewLimiter(rate.Every(core.Scale(time.Minute)/callsPerMinute), callsPerMinute),
 		labels: map[string]string{"owner": "sandbox"}, fingerprint: randomHex(), templates: map[string]*template{},
+		maintenance: maintenancePolicy{Version: randomHex()},
 	}
 	if slices.ContainsFunc(core.Spec.Pools, func(p spec.Pool) bool { return p.Zones > 1 }) {
 		c.location = region

@@ -92,6 +92,11 @@ func (e *emulator) route() {
 
 		"POST " + location + "/operations/{operation}/:cancel": change((*cluster).cancelOperation, updateCluster),
 
+		"POST " + named + "/:updateMaster":         change((*cluster).updateMaster, updateCluster),
+		"POST " + named + "/:setMaintenancePolicy": change((*cluster).setMaintenancePolicy, updateCluster),
+
+		"GET " + location + "/insightTypes/google.container.DiagnosisInsight/insights": read((*cluster).listInsights, "recommender.containerDiagnosisInsights.list"),
+
 		"PUT " + beta:                           change((*cluster).updateBeta, updateCluster),
 		"POST " + named + "/:setResourceLabels": change((*cluster).setLabels, updateCluster),
 		"POST " + named + "/nodePools":          change((*cluster).createPool, updateCluster, actAs),
@@ -133,6 +138,7 @@ func (e *emulator) Env() []cloud.Var {
 		{Name: "POOLROLL_GOOGLE_RESOURCE_MANAGER_ENDPOINT", Value: e.config.URL},
 		{Name: "POOLROLL_GOOGLE_IAM_ENDPOINT", Value: e.config.URL},
 		{Name: "POOLROLL_GOOGLE_USERINFO_ENDPOINT", Value: e.config.URL},
+		{Name: "POOLROLL_GOOGLE_RECOMMENDER_ENDPOINT", Value: e.config.URL},
 		e.config.CallRate("POOLROLL_GOOGLE_CALL_RATE", 10),
 		{Name: "POOLROLL_CA_FILE", Value: e.config.CAFile},
 		// Even without the credentials file, the SDK then stays on loopback.

@@ -28,18 +28,11 @@ type extras struct {
 	MovingDefaults     bool                 `json:"movingDefaults"`
 	ReservedLabels     bool                 `json:"reservedLabels"`
 	SoakLimit          spec.Duration        `json:"soakLimit"`
+	MaintenanceWindow  fields               `json:"maintenanceWindow"`
+	EndOfSupport       time.Time            `json:"endOfSupport"`
+	EmulatedVersion    spec.Minor           `json:"emulatedVersion"`
+	MasterFailures     int                  `json:"masterFailures"`
 }
-
-// exclusion is only reported: GKE applies it to no call.
-type exclusion struct {
-	StartTime time.Time `json:"startTime"`
-	EndTime   time.Time `json:"endTime"`
-	Options   struct {
-		Scope string `json:"scope,omitempty"`
-	} `json:"maintenanceExclusionOptions"`
-}
-
-var exclusionScopes = []string{"NO_UPGRADES", "NO_MINOR_UPGRADES", "NO_MINOR_OR_NODE_UPGRADES"}
 
 func (c *cluster) seedCluster(more extras) error {
 	switch {
@@ -51,6 +44,10 @@ func (c *cluster) seedCluster(more extras) error {
 		return fmt.Errorf("hardwareTaints: %q must be one of %v", more.HardwareTaints, taintReadings)
 	case more.Endpoints != "" && !slices.Contains(allWays, more.Endpoints):
 		return fmt.Errorf("endpoints: %q must be one of %v", more.Endpoints, allWays)
+	case more.MasterFailures < 0:
+		return fmt.Errorf("masterFailures: %d must not be negative", more.MasterFailures)
+	case more.EmulatedVersion != "" && string(more.EmulatedVersion) != fmt.Sprintf("1.%d", minorOf(c.version())-1):
+		return fmt.Errorf("emulatedVersion: %q must be the minor before the cluster's %s", more.EmulatedVersion, c.Minor())
 	case more.UpgradeConcurrency < 0 || more.UpgradeConcurrency > maxUpgradeCap:
 		return fmt.Errorf("upgradeConcurrency: %d must be from 1 to %d", more.UpgradeConcurrency, maxUpgradeCap)
 	}
@@ -70,7 +67,10 @@ func (c *cluster) seedCluster(more extras) error {
 		return fmt.Errorf("soakLimit: %s must not be negative", more.SoakLimit)
 	}
 	c.soakLimit = cmp.Or(more.SoakLimit.Duration, c.soakLimit)
-	c.exclusions = with(c.exclusions, more.Exclusions)
+	window := &c.maintenance.Window
+	window.Exclusions, window.Other = with(window.Exclusions, more.Exclusions), with(window.Other, more.MaintenanceWindow)
+	c.endOfSupport, c.emulated = cmp.Or(more.EndOfSupport, c.endOfSupport), cmp.Or(string(more.EmulatedVersion), c.emulated)
+	c.masterFailures = cmp.Or(more.MasterFailures, c.masterFailures)
 	return nil
 }
 

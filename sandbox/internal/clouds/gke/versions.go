@@ -14,13 +14,15 @@ import (
 const (
 	masterVersion = cloud.ControlPlaneVersion + "-gke.1200"
 	oldVersion    = cloud.OldMinor + ".6-gke.1100"
-	defaultImage  = "COS_CONTAINERD"
+	// unservedVersion is newer than the sandbox's API server.
+	unservedVersion = cloud.ControlPlaneMinor + ".4-gke.900"
+	defaultImage    = "COS_CONTAINERD"
 )
 
 // nodeVersions has the newest first. The first is ahead of masterVersion,
 // and the last too far behind it.
 var nodeVersions = []string{
-	cloud.ControlPlaneMinor + ".4-gke.900", masterVersion, cloud.ControlPlaneMinor + ".1-gke.1500",
+	unservedVersion, masterVersion, cloud.ControlPlaneMinor + ".1-gke.1500",
 	cloud.OldMinor + ".8-gke.700", oldVersion, "1.34.9-gke.1300", "1.33.12-gke.1000",
 }
 
@@ -36,7 +38,17 @@ var patches = map[string]struct{ controlPlane, pools string }{
 const maxSkew = 2
 
 // version is the control plane's, as it is now.
-func (c *cluster) version() string { return patches[c.Minor()].controlPlane }
+func (c *cluster) version() string {
+	if minor := c.Minor(); !names(minor, c.master) {
+		return patches[minor].controlPlane
+	}
+	return c.master
+}
+
+// names reports whether a version, or an alias of one, may stand for this one.
+func names(asked, version string) bool {
+	return asked == "latest" || version == asked || strings.HasPrefix(version, asked+".") || strings.HasPrefix(version, asked+"-")
+}
 
 func (c *cluster) firstVersion() string { return patches[c.PoolMinor()].pools }
 
@@ -69,7 +81,7 @@ func (c *cluster) serverConfig(call) (any, *refusal) {
 		DefaultImageType      string          `json:"defaultImageType"`
 		ValidImageTypes       []string        `json:"validImageTypes"`
 		Channels              []channelConfig `json:"channels"`
-	}{masterVersion, c.versionsOn(""), c.versionsOn(""), defaultImage, imageTypes(), nil}
+	}{masterVersion, c.versionsOn(""), served(c.versionsOn("")), defaultImage, imageTypes(), nil}
 	for _, channel := range channels {
 		config.Channels = append(config.Channels, channelConfig{channel, masterVersion, c.versionsOn(channel)})
 	}
@@ -83,6 +95,10 @@ func imageTypes() []string { return slices.Sorted(maps.Keys(systems)) }
 func (c *cluster) versionsOn(channel string) []string {
 	first := c.firstVersion()
 	valid := slices.DeleteFunc(slices.Clone(nodeVersions), func(v string) bool { return v == first })
+	if channel != "" && c.Spec.Version != "" {
+		// A channel has one list for both, and this control plane may be upgraded by it.
+		return served(valid)
+	}
 	if channel != "" {
 		return valid
 	}
@@ -93,6 +109,17 @@ func (c *cluster) versionsOn(channel string) []string {
 	return slices.Insert(valid, at, first)
 }
 
+func served(versions []string) []string {
+	return slices.DeleteFunc(versions, func(v string) bool { return v == unservedVersion })
+}
+
+func (c *cluster) masterVersions() []string {
+	if c.channel == "" {
+		return served(c.versionsOn(""))
+	}
+	return c.versionsOn(c.channel)
+}
+
 // nodeVersion resolves an alias, and applies the skew rules.
 func (c *cluster) nodeVersion(asked string) (string, *refusal) {
 	master := c.version()
@@ -100,9 +127,7 @@ func (c *cluster) nodeVersion(asked string) (string, *refusal) {
 		return master, nil
 	}
 	valid := c.versionsOn(c.channel)
-	found := slices.IndexFunc(valid, func(version string) bool {
-		return asked == "latest" || version == asked || strings.HasPrefix(version, asked+".") || strings.HasPrefix(version, asked+"-")
-	})
+	found := slices.IndexFunc(valid, func(version string) bool { return names(asked, version) })
 	switch {
 	case found < 0:
 		return "", invalid("Node version %q is unsupported.", asked)

@@ -23,13 +23,9 @@ type clusterView struct {
 	ResourceLabels        map[string]string `json:"resourceLabels,omitempty"`
 	LabelFingerprint      string            `json:"labelFingerprint"`
 	NodePools             []nodePool        `json:"nodePools,omitempty"`
-	MaintenancePolicy     struct {
-		Version string `json:"resourceVersion"`
-		Window  struct {
-			Exclusions map[string]exclusion `json:"maintenanceExclusions,omitempty"`
-		} `json:"window,omitzero"`
-	} `json:"maintenancePolicy"`
-	UpgradeCap *upgradeCap `json:"nodePoolUpgradeConcurrencyConfig,omitempty"`
+	MaintenancePolicy     maintenancePolicy `json:"maintenancePolicy"`
+	EmulatedVersion       string            `json:"currentEmulatedVersion,omitempty"`
+	UpgradeCap            *upgradeCap       `json:"nodePoolUpgradeConcurrencyConfig,omitempty"`
 
 	// GKE derives these from the pools.
 	Locations          []string    `json:"locations,omitempty"`
@@ -67,7 +63,7 @@ func (c *cluster) view(r call) clusterView {
 		other: c.ordinarySettings(r),
 	}
 	view.Endpoint, view.Endpoints = c.endpoints()
-	view.MaintenancePolicy.Version, view.MaintenancePolicy.Window.Exclusions = c.id, c.exclusions
+	view.MaintenancePolicy, view.EmulatedVersion = c.maintenance, c.emulated
 	if len(c.unfinished()) > 0 {
 		view.Status = "RECONCILING"
 	}
