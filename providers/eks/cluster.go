@@ -35,6 +35,8 @@ func (p *provider) ControlPlane(ctx context.Context) (spec.ControlPlane, error) 
 	}
 	if cluster.Status != ekstypes.ClusterStatusActive {
 		plane.Busy = "the cluster is " + string(cluster.Status)
+		return plane, nil
 	}
-	return plane, nil
+	plane.Busy, err = p.lateUpgrade(ctx)
+	return plane, err
 }

@@ -1,7 +1,6 @@
 package eks
 
 import (
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -166,18 +165,7 @@ func testLimitsEditedInAFence(d driver, name string) {
 // expectPolicyCovers checks the published policy against what the emulator was asked for.
 func expectPolicyCovers(t *testing.T, sandboxDir string) {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "deploy", "permissions", "eks.json"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var policy struct{ Statement []struct{ Action []string } }
-	if err := json.Unmarshal(text, &policy); err != nil {
-		t.Fatal(err)
-	}
-	allowed := []string{"autoscaling:StartInstanceRefresh"} // the test's own call
-	for _, statement := range policy.Statement {
-		allowed = append(allowed, statement.Action...)
-	}
+	allowed := append(publishedActions(t, "eks.json"), "autoscaling:StartInstanceRefresh") // the test's own call
 	ledger, err := os.ReadFile(filepath.Join(sandboxDir, "logs", "eks.permissions"))
 	asked := strings.Fields(string(ledger))
 	if err != nil || !slices.Contains(asked, "iam:PassRole") {

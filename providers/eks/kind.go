@@ -15,6 +15,8 @@ var (
 	_ probe.PermissionTester = (*provider)(nil)
 	_ probe.Prover           = (*provider)(nil)
 	_ poolkind.Admitter      = (*provider)(nil)
+	_ poolkind.PlaneUpgrader = (*provider)(nil)
+	_ poolkind.AddOnUpgrader = (*provider)(nil)
 	_ poolkind.AsideSetter   = (*provider)(nil)
 )
 

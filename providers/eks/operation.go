@@ -25,6 +25,10 @@ const (
 	// releasing ends once a group has no instance that is detaching, and admitting once it has none that is pending.
 	releasing operationKind = "detach"
 	admitting operationKind = "attach"
+
+	upgradingPlane     operationKind = "upgrade"
+	updatingAddOn      operationKind = "add-on"
+	refreshingInsights operationKind = "insights"
 )
 
 // newOperation puts the group's name last, since it may hold a slash. Only updates have an id.
@@ -41,6 +45,10 @@ func (p *provider) Poll(ctx context.Context, operation providers.Operation) (boo
 		switch kind {
 		case updating:
 			return p.pollUpdate(ctx, parts[2], parts[1])
+		case upgradingPlane, updatingAddOn:
+			return p.pollPlaneUpdate(ctx, parts[2], parts[1])
+		case refreshingInsights:
+			return p.pollRefresh(ctx)
 		case creating, deleting:
 			return p.pollGroup(ctx, parts[2], kind)
 		case releasing:

@@ -39,6 +39,10 @@ func (p *provider) TestPermissions(ctx context.Context, name string, strategy sp
 	if err != nil {
 		return nil, err
 	}
+	return p.testNeeds(ctx, needs)
+}
+
+func (p *provider) testNeeds(ctx context.Context, needs []need) ([]probe.Permission, error) {
 	principal, err := p.principal(ctx)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -52,6 +53,10 @@ type provider struct {
 	instanceImages sync.Map
 	// numberedVersions holds, by versionKey, the launch template versions that instances came from.
 	numberedVersions sync.Map
+	// endedUpdates holds, by id, those of the cluster and its add-ons that will not change again.
+	endedUpdates sync.Map
+	// planeUpdate is the id of an upgrade of the control plane that was last seen in progress.
+	planeUpdate atomic.Pointer[string]
 	// listing is the cluster's groups, and regionGroups all that may share a launch template with them.
 	// The two memories are by Auto Scaling group and by launch template.
 	listing      *calls.Joint[[]nodepool.Group]

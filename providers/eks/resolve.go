@@ -56,6 +56,11 @@ func (p *provider) Resolve(ctx context.Context, name string, target spec.Target,
 	if err != nil {
 		return spec.Release{}, err
 	}
+	return p.ResolveUnder(ctx, plane.Version, name, target, strategy)
+}
+
+// ResolveUnder knows the image too, since Amazon publishes those of every minor to all.
+func (p *provider) ResolveUnder(ctx context.Context, controlPlane, name string, target spec.Target, strategy spec.Strategy) (spec.Release, error) {
 	g, err := p.read(ctx, name)
 	if err != nil {
 		return spec.Release{}, err
@@ -65,9 +70,9 @@ func (p *provider) Resolve(ctx context.Context, name string, target spec.Target,
 		return spec.Release{}, err
 	}
 	if target.Version == spec.VersionControlPlane {
-		target.Version = plane.Version
+		target.Version = controlPlane
 	}
-	release, err := p.choose(ctx, g, current, target, plane.Version)
+	release, err := p.choose(ctx, g, current, target, controlPlane)
 	if err != nil || release == current.release {
 		return release, err
 	}
@@ -75,7 +80,7 @@ func (p *provider) Resolve(ctx context.Context, name string, target spec.Target,
 	if err != nil {
 		return spec.Release{}, err
 	}
-	if err := g.allowsUpgrade(current.release, release, plane.Version, strategy); err != nil {
+	if err := g.allowsUpgrade(current.release, release, controlPlane, strategy); err != nil {
 		return spec.Release{}, err
 	}
 	return p.checkStrategy(ctx, g, release, strategy)

@@ -18,6 +18,8 @@ type clusterSettings struct {
 	ClusterName            string            `json:"clusterName"`
 	ClusterTags            map[string]string `json:"clusterTags"`
 	DegradedRefusesUpdates bool              `json:"degradedRefusesUpdates"`
+	ControlPlane           *planeSettings    `json:"controlPlane"`
+	AddOns                 []addOnSettings   `json:"addOns"`
 }
 
 var (
@@ -37,6 +39,10 @@ func settingsOf(cluster spec.Cluster, place int) (clusterSettings, error) {
 		s.Account, s.Region = cmp.Or(block.Account, s.Account), cmp.Or(block.Region, s.Region)
 		s.ClusterName = cmp.Or(block.ClusterName, s.ClusterName)
 		s.DegradedRefusesUpdates = s.DegradedRefusesUpdates || block.DegradedRefusesUpdates
+		s.ControlPlane = cmp.Or(block.ControlPlane, s.ControlPlane)
+		if block.AddOns != nil {
+			s.AddOns = block.AddOns
+		}
 		maps.Copy(s.ClusterTags, block.ClusterTags)
 	}
 	region := fmt.Sprintf("us-sandbox-%d", place+1)
@@ -66,11 +72,11 @@ func (r *region) describeCluster(restCall) (any, *apiError) {
 	off := object{"enabled": false}
 	return object{"cluster": object{
 		"name": r.ClusterName, "arn": r.arn("eks", "cluster/"+r.ClusterName), "createdAt": r.created, "tags": r.ClusterTags,
-		"version": r.cluster.Minor(), "platformVersion": "eks.4", "status": statusActive,
+		"version": r.cluster.Minor(), "platformVersion": "eks.4", "status": r.plane.status(),
 		"endpoint": server.URL, "certificateAuthority": object{"data": server.CA},
 		"roleArn": iamARN(r.Account, "role/"+r.ClusterName+"-cluster"),
 		"resourcesVpcConfig": object{
-			"vpcId": "vpc-0" + id[:16], "subnetIds": []string{subnetID(1), subnetID(2), subnetID(3)},
+			"vpcId": "vpc-0" + id[:16], "subnetIds": clusterSubnets,
 			"securityGroupIds": []string{}, "clusterSecurityGroupId": "sg-0" + id[:16],
 			"endpointPublicAccess": true, "endpointPrivateAccess": false, "publicAccessCidrs": []string{"0.0.0.0/0"},
 		},
@@ -80,7 +86,7 @@ func (r *region) describeCluster(restCall) (any, *apiError) {
 		}},
 		"identity":     object{"oidc": object{"issuer": server.URL + "/id/" + strings.ToUpper(id[:32])}},
 		"accessConfig": object{"authenticationMode": "API"}, "upgradePolicy": object{"supportType": "EXTENDED"},
-		"zonalShiftConfig": off, "computeConfig": object{"enabled": false, "nodePools": []string{}}, "storageConfig": object{"blockStorage": off},
+		"zonalShiftConfig": off, "computeConfig": object{"enabled": r.plane.AutoMode, "nodePools": []string{}}, "storageConfig": object{"blockStorage": off},
 		"deletionProtection": false, "controlPlaneScalingConfig": object{"tier": "standard"},
 	}}, nil
 }

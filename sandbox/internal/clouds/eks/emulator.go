@@ -43,6 +43,7 @@ type region struct {
 	life    context.Context
 
 	mu         sync.Mutex
+	plane      controlPlane
 	nodegroups map[string]*nodegroup
 	groups     map[string]*scalingGroup
 	templates  []*launchTemplate
@@ -68,6 +69,9 @@ func (e *emulator) addCluster(ctx context.Context, cluster *cloud.Cluster, setti
 		name: settings.Region, cluster: cluster, clusterSettings: settings, created: epoch(), life: ctx,
 		nodegroups: map[string]*nodegroup{}, groups: map[string]*scalingGroup{},
 		replays: map[string]replay{}, failUpdates: map[string]int{}, rollbacks: map[string]rollbackRule{},
+	}
+	if err := r.addControlPlane(); err != nil {
+		return err
 	}
 	for _, pool := range cluster.Spec.Pools {
 		if pool.Karpenter {

@@ -144,7 +144,7 @@ func (s scalingConfig) check() *apiError {
 
 func (r *region) createNodegroup(c restCall) (any, *apiError) {
 	s := nodegroupSpec{Scaling: scalingConfig{1, 2, 2}}
-	if refusal := c.decode(&s); refusal != nil {
+	if refusal := cmp.Or(c.decode(&s), r.plane.requireIdle()); refusal != nil {
 		return nil, refusal
 	}
 	switch {

@@ -46,7 +46,7 @@ func queryNeeds(service, action string, f form) []string {
 
 // restNeeds is queryNeeds for EKS's own API.
 func restNeeds(action string, body []byte) []string {
-	var request struct{ Tags, LaunchTemplate, RemoteAccess json.RawMessage }
+	var request struct{ Tags, LaunchTemplate, RemoteAccess, ServiceAccountRoleArn json.RawMessage }
 	if json.Unmarshal(body, &request) != nil {
 		return nil // the handler refuses it, if it takes a body
 	}
@@ -56,6 +56,9 @@ func restNeeds(action string, body []byte) []string {
 		if request.Tags != nil {
 			needs = append(needs, "eks:TagResource")
 		}
+	}
+	if request.ServiceAccountRoleArn != nil {
+		needs = append(needs, "iam:PassRole")
 	}
 	if request.RemoteAccess != nil {
 		needs = append(needs, remoteAccessPermissions...)

@@ -137,9 +137,6 @@ func (e *emulator) answer(request *http.Request, body []byte, s signature) ([]by
 func (r *region) route(request *http.Request, body []byte, service string) call {
 	switch service {
 	case "eks":
-		if c, found := r.routeClusterUpdates(request); found {
-			return c
-		}
 		return r.routeEKS(request, body)
 	case "ssm":
 		c := call{service: service, action: strings.TrimPrefix(request.Header.Get("X-Amz-Target"), "AmazonSSM.")}
@@ -195,6 +192,7 @@ var queryActions = map[string]func(*region, form) (any, *apiError){
 	"ec2:DeleteLaunchTemplate":                        (*region).deleteTemplate,
 	"autoscaling:AttachTrafficSources":                onGroup((*region).attachTrafficSources),
 	"ec2:ModifyLaunchTemplate":                        (*region).modifyTemplate,
+	"ec2:DescribeSubnets":                             (*region).describeSubnets,
 	"ec2:DescribeImages":                              (*region).describeImages,
 	"ec2:DescribeInstances":                           (*region).describeInstances,
 }

@@ -3,10 +3,8 @@ package eks
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
@@ -64,37 +62,10 @@ func (r *region) mayTake(n *nodegroup, release *image) bool {
 	})
 }
 
-func (r *region) upgradedLongAgo() bool {
+func (r *region) beganLongAgo() bool {
 	return slices.Contains(slices.Collect(maps.Values(r.rollbacks)), rollbackLate)
 }
 
-// controlPlaneUpgrade is the one update that each cluster has had.
-func (r *region) controlPlaneUpgrade() *update {
-	age := time.Hour
-	if r.upgradedLongAgo() {
-		age = 8 * 24 * time.Hour
-	}
-	return &update{
-		ID: "5a3c1f0e-7b42-3d96-8e15-c0ffee000001", Type: "VersionUpdate", Status: "Successful", CreatedAt: epoch() - age.Seconds(),
-		Errors: []updateError{}, Params: []updateParam{{"Version", r.cluster.Minor()}, {"PlatformVersion", "eks.1"}},
-	}
-}
-
-// routeClusterUpdates takes the calls on updates that name no node group.
-func (r *region) routeClusterUpdates(request *http.Request) (call, bool) {
-	if r == nil || request.Method != http.MethodGet || request.URL.Query().Has("nodegroupName") {
-		return call{}, false
-	}
-	rest, found := strings.CutPrefix(request.URL.Path, "/clusters/"+r.ClusterName+"/updates")
-	if rest == "" {
-		return call{service: "eks", action: "ListUpdates", handle: func() (any, *apiError) {
-			return map[string][]string{"updateIds": {r.controlPlaneUpgrade().ID}}, nil
-		}}, found
-	}
-	return call{service: "eks", action: "DescribeUpdate", handle: func() (any, *apiError) {
-		if upgrade := r.controlPlaneUpgrade(); rest == "/"+upgrade.ID {
-			return map[string]*update{"update": upgrade}, nil
-		}
-		return nil, notFound("No update found for ID: %s", strings.TrimPrefix(rest, "/"))
-	}}, found
+func (r *region) upgradedLongAgo() bool {
+	return r.beganLongAgo() && !slices.ContainsFunc(r.plane.upgrades, func(u *update) bool { return u.Status == updateSuccessful })
 }

@@ -49,8 +49,18 @@ var restRoutes = []restRoute{
 	{"DELETE /clusters/{cluster}/node-groups/{name}", "DeleteNodegroup", onNodegroup((*region).deleteNodegroup)},
 	{"POST /clusters/{cluster}/node-groups/{name}/update-config", "UpdateNodegroupConfig", idempotent(onNodegroup(updating((*region).updateConfig, (*nodegroup).admitsConfig)))},
 	{"POST /clusters/{cluster}/node-groups/{name}/update-version", "UpdateNodegroupVersion", idempotent(onNodegroup(updating((*region).updateVersion, (*nodegroup).admitsVersion)))},
-	{"GET /clusters/{cluster}/updates", "ListUpdates", onNodegroup((*region).listUpdates)},
-	{"GET /clusters/{cluster}/updates/{id}", "DescribeUpdate", onNodegroup((*region).describeUpdate)},
+	{"GET /clusters/{cluster}/updates", "ListUpdates", (*region).listUpdates},
+	{"GET /clusters/{cluster}/updates/{id}", "DescribeUpdate", (*region).describeUpdate},
+	{"POST /clusters/{cluster}/updates", "UpdateClusterVersion", idempotent((*region).updateClusterVersion)},
+	{"GET /cluster-versions", "DescribeClusterVersions", (*region).describeClusterVersions},
+	{"POST /clusters/{cluster}/insights", "ListInsights", (*region).listInsights},
+	{"GET /clusters/{cluster}/insights/{id}", "DescribeInsight", (*region).describeInsight},
+	{"POST /clusters/{cluster}/insights-refresh", "StartInsightsRefresh", (*region).startInsightsRefresh},
+	{"GET /clusters/{cluster}/insights-refresh", "DescribeInsightsRefresh", (*region).describeInsightsRefresh},
+	{"GET /addons/supported-versions", "DescribeAddonVersions", (*region).describeAddOnVersions},
+	{"GET /clusters/{cluster}/addons", "ListAddons", (*region).listAddOns},
+	{"GET /clusters/{cluster}/addons/{name}", "DescribeAddon", (*region).describeAddOn},
+	{"POST /clusters/{cluster}/addons/{name}/update", "UpdateAddon", idempotent((*region).updateAddOn)},
 	{"POST /tags/{arn}", "TagResource", onNodegroup((*region).tagResource)},
 	{"DELETE /tags/{arn}", "UntagResource", onNodegroup((*region).untagResource)},
 }
@@ -84,7 +94,7 @@ type nodegroupHandler func(*region, *nodegroup, restCall) (any, *apiError)
 // onNodegroup adapts the handler of a call that names a node group, in whichever way.
 func onNodegroup(handler nodegroupHandler) func(*region, restCall) (any, *apiError) {
 	return func(r *region, c restCall) (any, *apiError) {
-		name := cmp.Or(c.PathValue("name"), c.PathValue("arn"), c.URL.Query().Get("nodegroupName"))
+		name := cmp.Or(c.PathValue("name"), c.PathValue("arn"))
 		for _, n := range r.nodegroups {
 			if n.Name == name || n.ARN == name {
 				return handler(r, n, c)
@@ -97,6 +107,9 @@ func onNodegroup(handler nodegroupHandler) func(*region, restCall) (any, *apiErr
 // updating lets an update begin on a DEGRADED node group that admits it.
 func updating(handler nodegroupHandler, admits func(*nodegroup) bool) nodegroupHandler {
 	return func(r *region, n *nodegroup, c restCall) (any, *apiError) {
+		if refusal := r.plane.requireIdle(); refusal != nil {
+			return nil, refusal
+		}
 		status := n.Status
 		if status == statusDegraded && admits(n) {
 			n.Status = statusActive

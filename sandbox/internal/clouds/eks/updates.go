@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
 )
 
 type update struct {
@@ -52,9 +50,14 @@ func (n *nodegroup) requireActive() *apiError {
 	return nil
 }
 
-// begin runs work as the node group's one update. Even a failed one leaves the group ACTIVE.
+// begin answers a call with the update that it starts.
 func (r *region) begin(n *nodegroup, kind string, work func() *updateError, params ...updateParam) (any, *apiError) {
-	u := &update{ID: uuid.NewString(), Type: kind, Status: "InProgress", CreatedAt: epoch(), Errors: []updateError{}, Params: params}
+	return map[string]*update{"update": r.startUpdate(n, kind, work, params...)}, nil
+}
+
+// startUpdate runs work as the node group's one update. Even a failed one leaves the group ACTIVE.
+func (r *region) startUpdate(n *nodegroup, kind string, work func() *updateError, params ...updateParam) *update {
+	u := newUpdate(kind, params...)
 	n.Status, n.updates = statusUpdating, append(n.updates, u)
 	go func() {
 		if !r.pause(20 * time.Second) {
@@ -62,13 +65,11 @@ func (r *region) begin(n *nodegroup, kind string, work func() *updateError, para
 		}
 		failure := work()
 		r.locked(func() {
-			n.Status, u.Status = statusActive, "Successful"
-			if failure != nil {
-				u.Status, u.Errors = "Failed", []updateError{*failure}
-			}
+			n.Status = statusActive
+			u.end(failure)
 		})
 	}()
-	return map[string]*update{"update": u}, nil
+	return u
 }
 
 func (r *region) updateConfig(n *nodegroup, c restCall) (any, *apiError) {
@@ -158,22 +159,42 @@ func (r *region) updateVersion(n *nodegroup, c restCall) (any, *apiError) {
 	return r.begin(n, "VersionUpdate", func() *updateError { return r.roll(n, release, own, request.Force) }, params...)
 }
 
-func (*region) listUpdates(n *nodegroup, c restCall) (any, *apiError) {
-	ids := []string{}
-	for _, u := range n.updates {
+// updatesOf returns those of the node group or add-on that a call names, or else the cluster's own.
+func (r *region) updatesOf(c restCall) ([]*update, *apiError) {
+	if name := c.FormValue("nodegroupName"); name != "" {
+		if r.nodegroups[name] == nil {
+			return nil, notFound("No node group found for name: %s.", name)
+		}
+		return r.nodegroups[name].updates, nil
+	}
+	if name := c.FormValue("addonName"); name != "" {
+		a, refusal := r.addOnNamed(name)
+		if refusal != nil {
+			return nil, refusal
+		}
+		return a.updates, nil
+	}
+	return append([]*update{r.firstUpgrade()}, r.plane.upgrades...), nil
+}
+
+func (r *region) listUpdates(c restCall) (any, *apiError) {
+	updates, refusal := r.updatesOf(c)
+	if refusal != nil {
+		return nil, refusal
+	}
+	var ids []string
+	for _, u := range updates {
 		ids = append(ids, u.ID)
 	}
 	slices.Sort(ids) // EKS promises no order
 	ids, next, refusal := pageByKey(ids, itself, c.FormValue("nextToken"), c.FormValue("maxResults"), shortPage)
-	return struct {
-		IDs  []string `json:"updateIds"`
-		Next string   `json:"nextToken,omitempty"`
-	}{ids, next}, refusal
+	return listing("updateIds", ids, next), refusal
 }
 
-func (*region) describeUpdate(n *nodegroup, c restCall) (any, *apiError) {
-	if u := find(n.updates, func(u *update) bool { return u.ID == c.PathValue("id") }); u != nil {
+func (r *region) describeUpdate(c restCall) (any, *apiError) {
+	updates, refusal := r.updatesOf(c)
+	if u := find(updates, func(u *update) bool { return u.ID == c.PathValue("id") }); u != nil {
 		return map[string]*update{"update": u}, nil
 	}
-	return nil, notFound("No update found for ID: %s", c.PathValue("id"))
+	return nil, cmp.Or(refusal, notFound("No update found for ID: %s", c.PathValue("id")))
 }
