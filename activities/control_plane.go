@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/poolroll/poolroll/internal/calls"
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/poolkind"
 	"github.com/poolroll/poolroll/internal/rules/journey"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
@@ -100,7 +101,9 @@ func (a *Activities) ReviewHop(ctx context.Context, request HopRequest) (review 
 	if err != nil {
 		return review, err
 	}
-	_, findings, err := reviewRoute(ctx, cloud, clusterView{connection: connection, snapshot: snapshot}, ref, route, request.AddOns)
+	// A pin is for the end of the whole way, where the plan has judged it, and these hops may stop short of that.
+	skips := lists.Filter(request.AddOns, func(choice spec.AddOn) bool { return choice.Skip })
+	_, findings, err := reviewRoute(ctx, cloud, clusterView{connection: connection, snapshot: snapshot}, ref, route, skips)
 	if err != nil {
 		return review, err
 	}
