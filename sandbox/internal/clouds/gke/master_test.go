@@ -27,13 +27,18 @@ func TestWhatAControlPlaneRefuses(t *testing.T) {
 	start(t, "version: 1.35, "+frozen, "gke: {emulatedVersion: 1.34}").want(updateMaster, `{"masterVersion": "1.36"}`, 400, "emulates 1.34")
 }
 
-func TestPoolsFollowAControlPlaneThatNothingExcludes(t *testing.T) {
-	c := start(t, "version: 1.34, "+quick, "")
+func TestPoolsFollowAControlPlaneOnceNothingExcludesIt(t *testing.T) {
+	end := time.Now().Add(4 * time.Second)
+	c := start(t, "version: 1.34, "+quick,
+		fmt.Sprintf(`gke: {maintenanceExclusions: {short: {startTime: "2020-01-01T00:00:00Z", endTime: %q}}}`, end.Format(time.RFC3339Nano)))
 	c.finish(locationPath, c.want(updateMaster, `{"masterVersion": "1.35"}`, 200, ""))
 	for deadline := time.Now().Add(time.Minute); !strings.Contains(c.want("GET "+poolPath, "", 200, ""), `"version":"1.35.8`); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the pool has not followed")
 		}
+	}
+	if early := time.Until(end); early > 0 {
+		t.Errorf("the pool has followed %s before the exclusion's end", early)
 	}
 	c.want("GET "+locationPath+"/operations", "", 200, upgradeNodes)
 }
