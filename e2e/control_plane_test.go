@@ -47,6 +47,8 @@ func TestOneFileUpgradesThreeCloudsByTwoMinorsThroughAKillInEachKindOfStep(t *te
 	file := w.file(func(file *fleet.Upgrade) {
 		wholeClusters(file)
 		file.Defaults.MaxSurge = &fleet.Amount{Value: size}
+		// It suits only the last minor, and must not block the hop before.
+		file.AddOns = []spec.AddOn{{Name: "kube-proxy", Version: "v1.36.3-eksbuild.2"}}
 		file.Hooks = spec.Hooks{Before: []spec.Hook{hookTaking("backup", "3s")}}
 		for i := range file.Clusters {
 			file.Clusters[i].Labels = map[string]string{"cloud": file.Clusters[i].Name}

@@ -124,6 +124,11 @@ func (l *legs) rollLeg(ctx workflow.Context, leg runs.Plan) (rolled bool, err er
 		l.plans[i] = leg.Pools[planned]
 		l.status.Pools[i] = l.plans[i].Status(l.Name)
 		l.status.Pools[i].TerraformAddress = earlier[i].TerraformAddress
+		if i == l.plane {
+			// Its hops are counted over the whole way.
+			l.status.Pools[i].Done = earlier[i].Done
+			l.status.Pools[i].Total = max(earlier[i].Total, earlier[i].Done+len(l.plans[i].Hops))
+		}
 		inLeg = append(inLeg, i)
 		if !l.plans[i].UpToDate {
 			due = append(due, i)

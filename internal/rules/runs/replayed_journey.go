@@ -33,8 +33,10 @@ func AfterLegs(earlier, latest PoolStatus) PoolStatus {
 		return latest
 	}
 	latest.From, latest.Started = earlier.From, earlier.Started
-	latest.Done += earlier.Done
-	latest.Total += earlier.Done
+	if !latest.ControlPlane {
+		latest.Done += earlier.Done
+		latest.Total += earlier.Done
+	}
 	latest.Notes = slices.Concat(earlier.Notes, latest.Notes)
 	latest.Forced = slices.Concat(earlier.Forced, latest.Forced)
 	latest.CheckFailures = slices.Concat(earlier.CheckFailures, latest.CheckFailures)
@@ -47,7 +49,7 @@ func AfterLegs(earlier, latest PoolStatus) PoolStatus {
 
 // AwaitingNextLeg returns the status of a pool that has come a part of its way.
 func AwaitingNextLeg(reached PoolStatus, whole PoolPlan) PoolStatus {
-	if reached.Phase == PhaseSucceeded {
+	if reached.Phase == PhaseSucceeded && !reached.ControlPlane {
 		reached.Notes = slices.Concat(reached.Notes, []string{"it was taken to " + reached.To.String() + " on the way"})
 	}
 	reached.Phase, reached.To = PhasePending, whole.To

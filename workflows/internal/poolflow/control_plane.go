@@ -18,6 +18,13 @@ import (
 // othersLimit outlasts the Lease of an installation that is lost.
 const othersLimit = 2 * leaseDuration
 
+// PlaneState is what a ControlPlane carries beyond what a Pool does.
+type PlaneState struct {
+	HopsMade int `json:"hopsMade,omitempty"`
+	// Served is the latest version that the API server was seen to arrive at.
+	Served string `json:"served,omitempty"`
+}
+
 // plane is one run of the ControlPlane workflow. It takes its turn, its orders and its Lease as a Pool does.
 type plane struct{ *pool }
 
@@ -56,10 +63,12 @@ func (p plane) upgrade(ctx workflow.Context) error {
 	if _, err := p.permit.take(ctx); err != nil {
 		return err
 	}
-	for status := &p.report.Status; status.Done < len(p.job.Hops); status.Done++ {
-		if err := p.hop(ctx, p.job.Hops[status.Done]); err != nil {
+	for p.state.HopsMade < len(p.job.Hops) {
+		if err := p.hop(ctx, p.job.Hops[p.state.HopsMade]); err != nil {
 			return err
 		}
+		p.state.HopsMade++
+		p.report.Status.Done++
 	}
 	return nil
 }
@@ -135,7 +144,7 @@ func (p plane) examine(ctx workflow.Context, hop runs.Hop) (review activities.Ho
 		return review, err
 	}
 	request := activities.HopRequest{
-		Plane: p.ref, Hops: p.job.Hops[p.report.Status.Done:], AddOns: p.job.AddOns, Waive: p.job.Policy.Waive, IgnoreBlockers: p.job.IgnoreBlockers,
+		Plane: p.ref, Hops: p.job.Hops[p.state.HopsMade:], AddOns: p.job.AddOns, Waive: p.job.Policy.Waive, IgnoreBlockers: p.job.IgnoreBlockers,
 	}
 	defer p.report.clearWaiting()
 	for began := workflow.Now(ctx); ; {

@@ -28,8 +28,7 @@ type State struct {
 	WindowState
 	OwnRollState
 	CloudRollState
-	// Served is the latest version that a control plane was seen to arrive at.
-	Served string `json:"served,omitempty"`
+	PlaneState
 }
 
 // Job is what the Pool was asked to do. Only an order changes it, and only its Settings.
