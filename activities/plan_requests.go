@@ -1,9 +1,6 @@
 package activities
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -23,19 +20,7 @@ func NewPlanRequests(file spec.Upgrade, options runs.Options) []PlanRequest {
 		}
 		options.Earlier = earlier[cluster.Name]
 		requests[i] = NewPlanRequest(own, cluster, options)
-		requests[i].StageHooks = stageHooksIn(file, cluster.Name)
+		requests[i].StageHooks = spec.StageHooksIn(file, cluster.Name)
 	}
 	return requests
-}
-
-// stageHooksIn returns the stages' hooks that run in a cluster.
-func stageHooksIn(file spec.Upgrade, cluster string) (hooks []spec.Hook) {
-	for _, stage := range file.Stages {
-		for _, hook := range slices.Concat(spec.HooksOf(stage).Before, spec.HooksOf(stage).After) {
-			if cmp.Or(hook.Cluster, cluster) == cluster {
-				hooks = append(hooks, hook)
-			}
-		}
-	}
-	return hooks
 }

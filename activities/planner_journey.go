@@ -96,6 +96,7 @@ func (p *planner) planJourney(ctx context.Context) error {
 	}
 	plane := journey.Plan(ref, p.way.route.From, hops, p.File.SettingsFor(p.Cluster, ""))
 	plane.Stage, plane.Policy, plane.AddOns = p.stage(), p.File.PolicyFor(p.Cluster, ""), choices
+	_, plane.HoldsPools = poolkind.Find[poolkind.PoolHolder](p.cloud.provider)
 	if plane.UpToDate {
 		// A plan's role may not cover Leases, and one that is left keeps nobody out.
 		lease, _ := p.cluster.connection.Lease(ctx, ref.ID())

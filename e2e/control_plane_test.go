@@ -57,6 +57,7 @@ func TestOneFileUpgradesThreeCloudsByTwoMinorsThroughAKillInEachKindOfStep(t *te
 		charts.Cluster = "eks"
 		file.Stages = []fleet.Stage{{Name: "first", Selector: "cloud=eks", Hooks: &spec.Hooks{After: []spec.Hook{charts}}}, {Name: "rest"}}
 	})
+	w.run("doctor", "-f", file).expect(0, "controlPlane")
 	w.run("plan", "-f", file).expect(0, "3 control planes to upgrade and 3 pools to roll", "by way of 1.35", "AKS cannot take", "kube-proxy v1.36")
 
 	steps := []*regexp.Regexp{

@@ -87,7 +87,7 @@ func (l *lane) run(ctx workflow.Context) error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(l.pools, func(i int) bool { return !hasDoneItsPart(l.status.Pools[i]) }) {
+	if !l.isDone() {
 		// Another cluster has stopped the stage.
 		return nil
 	}
@@ -104,6 +104,10 @@ func (l *lane) roll(ctx workflow.Context) error {
 		return l.rollPools(ctx, l.pools, l.failureBudget)
 	}
 	return newLegs(l, plane).run(ctx)
+}
+
+func (l *lane) isDone() bool {
+	return !slices.ContainsFunc(l.pools, func(i int) bool { return !hasDoneItsPart(l.status.Pools[i]) })
 }
 
 // hasDoneItsPart is true of a pool that is at its target, or that a person has chosen to go on without.

@@ -148,8 +148,17 @@ func (l *legs) rollLeg(ctx workflow.Context, leg runs.Plan) (rolled bool, err er
 	return len(due) > 0, err
 }
 
-// releasePools lets the cloud upgrade the pools by itself again, if it had to be kept from that.
+// releasePools lets the cloud upgrade the pools by itself again. After a stop it would carry on what has just failed.
 func (l *lane) releasePools(ctx workflow.Context, plane int) {
+	if !l.plans[plane].HoldsPools {
+		return
+	}
+	if !l.isDone() {
+		if !l.status.Pools[plane].Started.IsZero() {
+			l.note("any hold that poolroll has put on automatic upgrades in " + l.cluster.Name + " stays until a run ends well there, or for seven days")
+		}
+		return
+	}
 	change := activities.Change{Pool: l.plans[plane].PoolRef, ReleasePools: true}
 	keepWaiting := func(flow.CloudWait) error { return nil }
 	if _, err := flow.ChangeCloud(ctx, "lift the hold on automatic upgrades in "+l.cluster.Name, change, keepWaiting, func(...string) {}); err != nil {

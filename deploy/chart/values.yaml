@@ -85,6 +85,10 @@ rbac:
   secondReplica: false
   # For a file that rolls Karpenter's NodePools. A NodeClaim launches a machine, and its deletion ends one.
   karpenter: false
+  # For upgradeControlPlane: true, which reads the API server's metrics.
+  controlPlane: false
+  # Where hooks may run. Whoever can start an upgrade can then run a pod under any service account there.
+  hookNamespaces: []
   # For poolroll hpa.
   federatedHpa: false
 

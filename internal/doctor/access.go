@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -32,7 +33,7 @@ func (e *exam) testRights(ctx context.Context) {
 	}
 	client, err := ask(ctx, e.Doctor, func(ctx context.Context) (kubernetes.Interface, error) { return e.reach(ctx, e.cluster.Location) })
 	if err == nil {
-		rights := append(rightsFor(settings...), e.testKarpenter(ctx, client)...)
+		rights := slices.Concat(rightsFor(settings...), e.testKarpenter(ctx, client), e.furtherRights())
 		err = e.Persist(ctx, func(ctx context.Context) error { return e.reviewAccess(ctx, client, rights) })
 	}
 	if err != nil {
@@ -68,7 +69,7 @@ func (e *exam) reviewAccess(ctx context.Context, client kubernetes.Interface, ri
 
 func reviewRight(ctx context.Context, client kubernetes.Interface, right right) Result {
 	result := Result{Area: Kubernetes, Name: right.String(), Outcome: probe.Held}
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: right.attributes()}}
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: right.question()}
 	review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	switch {
 	case err != nil:

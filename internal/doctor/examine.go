@@ -57,7 +57,7 @@ func (d Doctor) Examine(ctx context.Context, file spec.Upgrade, options runs.Opt
 func checkPoolNames(exams []*exam, options runs.Options) error {
 	for _, name := range options.Pools {
 		mayHave := func(e *exam) bool {
-			return !e.listed || e.takesEveryNodePool() && e.nodePools.unread != nil || slices.ContainsFunc(e.subjects, func(s subject) bool { return s.pool == name || s.choice == name })
+			return !e.listed || e.upgradesPlane && name == nodepool.ControlPlaneName || e.takesEveryNodePool() && e.nodePools.unread != nil || slices.ContainsFunc(e.subjects, func(s subject) bool { return s.pool == name || s.choice == name })
 		}
 		if !slices.ContainsFunc(exams, mayHave) {
 			return fmt.Errorf("--pool %s: %w in the upgrade; poolroll plan lists its pools", name, ErrNoPool)
@@ -77,10 +77,11 @@ type exam struct {
 	cloud *cloud
 	plane spec.ControlPlane
 	// listed is set once groups, which leaves out the scratch ones, is known.
-	listed    bool
-	groups    []nodepool.Group
-	leftovers []Leftover
-	subjects  []subject
+	listed        bool
+	groups        []nodepool.Group
+	leftovers     []Leftover
+	subjects      []subject
+	upgradesPlane bool
 	// nodePools is nil until they have been asked for.
 	nodePools *nodePools
 }
@@ -101,6 +102,7 @@ func (d Doctor) newExam(file spec.Upgrade, cluster spec.Cluster) *exam {
 
 // survey signs in and finds the pools. It fails only with ErrNoPool.
 func (e *exam) survey(ctx context.Context, options runs.Options) error {
+	e.upgradesPlane = spec.UpgradesControlPlane(e.file, e.cluster) && options.Covers(nodepool.ControlPlaneName)
 	e.signIn(ctx)
 	if e.cloud != nil {
 		e.listGroups(ctx)
@@ -199,10 +201,11 @@ func (e *exam) test(ctx context.Context) {
 		e.report.Results.add(Result{Area: Kubernetes, Name: allRights, Outcome: probe.Untested, Reason: reason})
 		return
 	}
-	if e.listed && len(e.subjects) == 0 && !e.takesEveryNodePool() {
+	if e.listed && len(e.subjects) == 0 && !e.takesEveryNodePool() && !e.upgradesPlane {
 		return
 	}
 	e.testPermissions(ctx)
+	e.testControlPlane(ctx)
 	e.testRights(ctx)
 }
 

@@ -19,7 +19,11 @@ type right struct {
 }
 
 // object is what a rule of RBAC is about. An empty namespace or name is all of them.
-type object struct{ group, resource, namespace, name string }
+type object struct {
+	group, resource, namespace, name string
+	// path is set in their place for what is no resource.
+	path string
+}
 
 var quotas, limitRanges = object{resource: "resourcequotas"}, object{resource: "limitranges"}
 
@@ -92,7 +96,7 @@ func rightsFor(all ...spec.Settings) []right {
 }
 
 func (r right) String() string {
-	text := r.verb + " " + r.resource
+	text := r.verb + " " + r.resource + r.path
 	if r.name != "" {
 		text += " " + r.name
 	}
@@ -100,6 +104,13 @@ func (r right) String() string {
 		text += " in " + r.namespace
 	}
 	return text
+}
+
+func (r right) question() authorizationv1.SelfSubjectAccessReviewSpec {
+	if r.path != "" {
+		return authorizationv1.SelfSubjectAccessReviewSpec{NonResourceAttributes: &authorizationv1.NonResourceAttributes{Path: r.path, Verb: r.verb}}
+	}
+	return authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: r.attributes()}
 }
 
 func (r right) attributes() *authorizationv1.ResourceAttributes {
@@ -116,6 +127,9 @@ func (r right) attributes() *authorizationv1.ResourceAttributes {
 
 // grant says where to add the rule that gives these verbs.
 func (o object) grant(verbs []string) string {
+	if o.path != "" {
+		return fmt.Sprintf("add to a ClusterRole that is bound to this user: {nonResourceURLs: [%s], verbs: [%s]}", o.path, strings.Join(verbs, ", "))
+	}
 	role := "a ClusterRole"
 	if o.namespace != "" {
 		role = "a Role in " + o.namespace

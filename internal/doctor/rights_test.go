@@ -23,7 +23,9 @@ import (
 	"github.com/poolroll/poolroll/providers/eks"
 )
 
-var chartSwitch = regexp.MustCompile(`(?s)\{\{-? if \.Values\.rbac\.(\w+) \}\}(.*?)\{\{-? end \}\}`)
+var chartSwitch = regexp.MustCompile(`(?s)\{\{-? (?:if|range) \.Values\.rbac\.(\w+) \}\}(.*?)\{\{-? end \}\}`)
+
+const hooksNamespace = "hooks"
 
 // chartRights reads the chart's rules, with these of its rbac values on.
 func chartRights(t *testing.T, on ...string) (rights []string) {
@@ -41,7 +43,7 @@ func chartRights(t *testing.T, on ...string) (rights []string) {
 	namespace := ""
 	for line := range strings.Lines(rendered) {
 		if name, found := strings.CutPrefix(line, "  namespace: "); found {
-			namespace = strings.TrimSpace(name)
+			namespace = strings.ReplaceAll(strings.TrimSpace(name), "{{ quote . }}", hooksNamespace)
 		}
 		if rule, found := strings.CutPrefix(line, "  - "); found {
 			rights = append(rights, rightsOf(t, rule, namespace)...)
@@ -53,12 +55,17 @@ func chartRights(t *testing.T, on ...string) (rights []string) {
 func rightsOf(t *testing.T, text, namespace string) (rights []string) {
 	t.Helper()
 	var rule rbacv1.PolicyRule
-	if err := yaml.UnmarshalStrict([]byte(text), &rule); err != nil || len(rule.APIGroups) != 1 {
+	if err := yaml.UnmarshalStrict([]byte(text), &rule); err != nil || len(rule.APIGroups)+len(rule.NonResourceURLs) != 1 {
 		t.Fatalf("%s is not a rule for one API group: %v", text, err)
+	}
+	for _, path := range rule.NonResourceURLs {
+		for _, verb := range rule.Verbs {
+			rights = append(rights, spelt(right{object{path: path}, verb}))
+		}
 	}
 	for _, resource := range rule.Resources {
 		for _, verb := range rule.Verbs {
-			on := object{rule.APIGroups[0], resource, namespace, strings.Join(rule.ResourceNames, ",")}
+			on := object{group: rule.APIGroups[0], resource: resource, namespace: namespace, name: strings.Join(rule.ResourceNames, ",")}
 			rights = append(rights, spelt(right{on, verb}))
 		}
 	}
@@ -93,6 +100,24 @@ func TestTheRightsForNodePoolsAreThoseOfTheChart(t *testing.T) {
 	}
 	slices.Sort(want)
 	if diff := gocmp.Diff(chartRights(t, "karpenter"), want); diff != "" {
+		t.Errorf("the chart (-) and the doctor (+) differ:\n%s", diff)
+	}
+}
+
+func TestTheRightsForAControlPlaneAndHooksAreThoseOfTheChart(t *testing.T) {
+	job := `{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": "hooks"},
+		"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "backup"}]}}}}`
+	var hooks spec.Hooks
+	if err := yaml.Unmarshal(fmt.Appendf(nil, `{"before": [{"name": "backup", "job": %s}], "after": [{"name": "charts", "job": %[1]s}]}`, job), &hooks); err != nil {
+		t.Fatal(err)
+	}
+	e := exam{upgradesPlane: true, cluster: spec.Cluster{Hooks: hooks}}
+	want := needed(spec.DefaultSettings())
+	for _, right := range e.furtherRights() {
+		want = append(want, spelt(right))
+	}
+	slices.Sort(want)
+	if diff := gocmp.Diff(chartRights(t, "controlPlane", "hookNamespaces"), want); diff != "" {
 		t.Errorf("the chart (-) and the doctor (+) differ:\n%s", diff)
 	}
 }

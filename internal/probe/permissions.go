@@ -19,6 +19,11 @@ type PermissionTester interface {
 	TestPermissions(ctx context.Context, group string, strategy spec.Strategy) ([]Permission, error)
 }
 
+// PlanePermissionTester answers for what an upgrade of the control plane needs beyond a roll.
+type PlanePermissionTester interface {
+	ControlPlanePermissions(ctx context.Context) ([]Permission, error)
+}
+
 // Permission is one thing that a roll must be allowed to do.
 type Permission struct {
 	// Name is the cloud's own, such as eks:CreateNodegroup.

@@ -4,6 +4,7 @@
   {{- $subjects = append $subjects (dict "kind" "ServiceAccount" "name" (print (include "poolroll.name" .) "-worker") "namespace" .Release.Namespace) -}}
 {{- end -}}
 {{- $name := print (include "poolroll.clusterName" .) ":roll" | quote -}}
+{{- $hooks := print (include "poolroll.clusterName" .) ":hooks" | quote -}}
 {{- $labels := include "poolroll.labels" (list . "worker") -}}
 {{- if $subjects -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -35,6 +36,9 @@ rules:
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [get, list, patch]}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, create, patch, delete]}
   {{- end }}
+  {{- if .Values.rbac.controlPlane }}
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+  {{- end }}
   {{- if .Values.rbac.federatedHpa }}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch, create, update, delete]}
   {{- end }}
@@ -64,6 +68,26 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: {{- toYaml $subjects | nindent 2 }}
-{{- else if or .Values.rbac.forceDelete .Values.rbac.secondReplica .Values.rbac.karpenter -}}
-{{- fail "rbac.forceDelete, rbac.secondReplica and rbac.karpenter would go to nobody; set rbac.subjects or worker.localContext" -}}
+{{- range .Values.rbac.hookNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $hooks }}
+  namespace: {{ quote . }}
+  labels: {{- $labels | nindent 4 }}
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $hooks }}
+  namespace: {{ quote . }}
+  labels: {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $hooks }}}
+subjects: {{- toYaml $subjects | nindent 2 }}
+{{- end }}
+{{- else if or .Values.rbac.forceDelete .Values.rbac.secondReplica .Values.rbac.karpenter .Values.rbac.controlPlane .Values.rbac.hookNamespaces -}}
+{{- fail "the rights that rbac turns on would go to nobody; set rbac.subjects or worker.localContext" -}}
 {{- end }}

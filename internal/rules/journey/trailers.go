@@ -43,7 +43,7 @@ func Bystanders(cloud spec.Cloud, groups []nodepool.Group, nodes []*corev1.Node)
 	for _, node := range nodes {
 		version := node.Status.NodeInfo.KubeletVersion
 		own := slices.IndexFunc(groups, func(g nodepool.Group) bool { return g.NameLabel != "" && node.Labels[g.NameLabel] == g.Name })
-		switch nodePool := nodepool.NodePoolOf(node, groups); {
+		switch nodePool := nodepool.KarpenterPoolOf(node, groups); {
 		case nodePool != "":
 			byName[nodePool] = cmp.Or(byName[nodePool], &Trailer{Name: nodePool, Manager: nodepool.Karpenter})
 			byName[nodePool].lowerTo(version)

@@ -58,6 +58,8 @@ type PoolPlan struct {
 	// Hops are a control plane's, and AddOns the file's choices for them. Exchanges counts them.
 	Hops   []Hop        `json:"hops,omitempty"`
 	AddOns []spec.AddOn `json:"addOns,omitempty"`
+	// HoldsPools is set if a hop keeps the cloud from upgrading the pools by itself.
+	HoldsPools bool `json:"holdsPools,omitempty"`
 	// Provisional is set if the target is not on offer yet. It is resolved again once the control plane has arrived.
 	Provisional bool `json:"provisional,omitempty"`
 	// Via are the versions that the pool is rolled to on the way. Exchanges, Moves and Estimate count those rolls too.

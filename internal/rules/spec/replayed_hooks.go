@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -30,4 +31,16 @@ func AllowsControlPlane(on TriggerRules, version string) bool {
 		allowed = strings.TrimPrefix(allowed, "v")
 		return VersionAdmits(allowed, version) || VersionAdmits(version, allowed)
 	})
+}
+
+// StageHooksIn returns the stages' hooks that run in a cluster.
+func StageHooksIn(file Upgrade, cluster string) (hooks []Hook) {
+	for _, stage := range file.Stages {
+		for _, hook := range slices.Concat(HooksOf(stage).Before, HooksOf(stage).After) {
+			if cmp.Or(hook.Cluster, cluster) == cluster {
+				hooks = append(hooks, hook)
+			}
+		}
+	}
+	return hooks
 }
