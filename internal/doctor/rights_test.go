@@ -107,10 +107,7 @@ func TestTheRightsForNodePoolsAreThoseOfTheChart(t *testing.T) {
 func TestTheRightsForAControlPlaneAndHooksAreThoseOfTheChart(t *testing.T) {
 	job := `{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": "hooks"},
 		"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "backup"}]}}}}`
-	var hooks spec.Hooks
-	if err := yaml.Unmarshal(fmt.Appendf(nil, `{"before": [{"name": "backup", "job": %s}], "after": [{"name": "charts", "job": %[1]s}]}`, job), &hooks); err != nil {
-		t.Fatal(err)
-	}
+	hooks := spec.Hooks{Before: []spec.Hook{{Name: "backup", Manifest: job}}, After: []spec.Hook{{Name: "charts", Manifest: job}}}
 	e := exam{upgradesPlane: true, cluster: spec.Cluster{Hooks: hooks}}
 	want := needed(spec.DefaultSettings())
 	for _, right := range e.furtherRights() {

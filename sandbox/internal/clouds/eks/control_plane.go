@@ -186,18 +186,6 @@ func (r *region) firstUpgrade() *update {
 	}
 }
 
-func (*region) describeClusterVersions(c restCall) (any, *apiError) {
-	var versions []map[string]any
-	for _, minor := range slices.Backward(spec.Minors) {
-		versions = append(versions, map[string]any{
-			"clusterVersion": minor, "clusterType": "eks", "defaultPlatformVersion": "eks.4", "defaultVersion": minor == cloud.ControlPlaneMinor,
-			"status": "STANDARD_SUPPORT", "versionStatus": "STANDARD_SUPPORT", "kubernetesPatchVersion": minor + ".3",
-		})
-	}
-	versions, next, refusal := page(versions, c.FormValue("nextToken"), c.FormValue("maxResults"), shortPage)
-	return listing("clusterVersions", versions, next), refusal
-}
-
 // listing is one page of a reply of EKS's.
 func listing[T any](key string, items []T, next string) map[string]any {
 	reply := map[string]any{key: append([]T{}, items...)}

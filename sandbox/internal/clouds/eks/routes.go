@@ -40,7 +40,6 @@ type restRoute struct {
 }
 
 var restRoutes = []restRoute{
-	{"GET /cluster-versions", "DescribeClusterVersions", (*region).describeClusterVersions},
 	{"GET /clusters", "ListClusters", (*region).listClusters},
 	{"GET /clusters/{cluster}", "DescribeCluster", (*region).describeCluster},
 	{"GET /clusters/{cluster}/node-groups", "ListNodegroups", (*region).listNodegroups},
