@@ -30,7 +30,9 @@ func reviewRoute(
 			return nil, nil, err
 		}
 	}
-	hops = journey.Hops(ref.Location.Cloud(), route.From, route.Via, addOns.Steps)
+	hops = slices.Concat(
+		journey.Hops(ref.Location.Cloud(), route.From, nil, [][]runs.AddOnStep{addOns.Overdue}),
+		journey.Hops(ref.Location.Cloud(), route.From, route.Via, addOns.Steps))
 	if len(route.Via) == 0 {
 		return hops, addOns.Findings, nil
 	}
@@ -46,6 +48,11 @@ func reviewRoute(
 	if hasAddOns {
 		findings = append(findings, journey.SelfManaged(cluster.snapshot, addOns.Managed, hops[len(hops)-1].To)...)
 	}
+	drifting, err := unheldDrift(ctx, cloud, cluster)
+	if err != nil {
+		return nil, nil, err
+	}
+	findings = slices.Concat(findings, drifting, journey.Fargate(cluster.snapshot.Nodes, hops))
 	counted, err := cluster.connection.DeprecatedAPIs(ctx)
 	if signin.Lapsed(err) {
 		return nil, nil, err
@@ -54,6 +61,23 @@ func reviewRoute(
 		findings = append(findings, journey.SourceUnread("metrics", err))
 	}
 	return hops, append(findings, journey.RemovedAPIs(append(counted, clouds.Uses...), hops)...), nil
+}
+
+// unheldDrift makes no call in a cluster that has none of Karpenter's nodes.
+func unheldDrift(ctx context.Context, cloud cloudView, cluster clusterView) ([]runs.Finding, error) {
+	names := journey.NodePools(cluster.snapshot.Nodes)
+	if len(names) == 0 {
+		return nil, nil
+	}
+	var held []string
+	nodePools, err := poolkind.NodePoolsIn(cloud.provider, "")
+	if reader, has := poolkind.Find[poolkind.DriftReader](nodePools); has {
+		held, err = reader.DriftHeld(ctx)
+	}
+	if kind := providers.KindOf(err); err != nil && (signin.Lapsed(err) || kind != providers.Denied && kind != providers.Refused) {
+		return nil, err
+	}
+	return journey.UnheldDrift(names, held, err), nil
 }
 
 // HopRequest asks whether a control plane can make its next hop now.
@@ -114,7 +138,7 @@ func (a *Activities) ReviewHop(ctx context.Context, request HopRequest) (review 
 		review.Blockers = runs.DescribeFindings(blockers)
 	}
 	review.Releases = releasesOf(cloud.groups)
-	review.Census = recovery.TakeCensusOfAll(snapshot, ref.ID(), time.Now())
+	review.Census = recovery.TakeCensusOfAll(snapshot, ref.ID(), request.Waive, time.Now())
 	review.HeldBy, err = a.poolHeldByOthers(ctx, ref, trailers)
 	return review, err
 }

@@ -25,6 +25,8 @@ type PlanRequest struct {
 	NextLeg bool `json:"nextLeg,omitempty"`
 	// PlaneVersion then takes the place of the file's target for the control plane.
 	PlaneVersion string `json:"planeVersion,omitempty"`
+	// Targets are the releases that the first plan has fixed, by pool.
+	Targets map[string]spec.Release `json:"targets,omitempty"`
 }
 
 // NewPlanRequest keeps a request small however large the fleet is.

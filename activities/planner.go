@@ -171,6 +171,9 @@ func (p *planner) planPool(
 		return runs.PoolPlan{}, nil, err
 	}
 
+	if fixed, has := p.Targets[ref.Name]; has {
+		release = fixed
+	}
 	members := pool.Members(p.cluster.snapshot.Nodes)
 	release.Renewal = p.renewalOf(pool, members, settings, p.File.TargetFor(p.Cluster, choice))
 	if renewsWithin(pool, members, release) {

@@ -55,6 +55,17 @@ func (a *Activities) FindClaim(ctx context.Context, workflowID string) (claim pe
 	return claim, err
 }
 
+// FleetPausedBy returns who has paused the whole fleet, or "".
+func (a *Activities) FleetPausedBy(ctx context.Context, semaphoreID string) (string, error) {
+	semaphore, err := memos.Describe(ctx, a.config.Temporal, semaphoreID, "")
+	if err != nil || !semaphore.Exists() {
+		return "", err
+	}
+	var state permits.State
+	err = memos.Read(semaphore, memos.Status, &state)
+	return state.HaltedBy, err
+}
+
 // RecoverPermits rebuilds the calling semaphore's state from what its last run
 // posted, and from what the workflows of poolType say of themselves.
 func (a *Activities) RecoverPermits(ctx context.Context, poolType string) (permits.State, error) {

@@ -25,6 +25,7 @@ func TestSaveHistories(t *testing.T) {
 	t.Run("continued", func(t *testing.T) { recordContinuedRuns(t, saved) })
 	t.Run("stopped", func(t *testing.T) { recordStoppedRolls(t, saved) })
 	t.Run("main", func(t *testing.T) { recordMainPaths(t, saved) })
+	t.Run("journey", func(t *testing.T) { recordJourney(t, saved) })
 	if !t.Failed() {
 		check(t, saved.replace(*historiesDir))
 	}
@@ -104,4 +105,17 @@ func recordMainPaths(t *testing.T, saved historyFiles) {
 	a.save("cleanup", workflows.CleanupID("lost"), "")
 	a.save("hpa", workflows.FederatedHPAID("default/web"), "")
 	a.save("fleet", workflows.SemaphoreID, "")
+}
+
+// recordJourney has hooks, two hops with their add-ons, and a roll between them.
+func recordJourney(t *testing.T, saved historyFiles) {
+	w := newWorld(t, eks.behind(1, onePodEach(t, 1)...))
+	w.awaitPods("eks")
+	_, servers := w.serve()
+	w.run("upgrade", "-f", w.file(func(file *fleet.Upgrade) {
+		wholeClusters(file)
+		file.Name = "journey"
+		file.Hooks = fleet.Hooks{Before: []fleet.Hook{hookTaking("backup", "0s")}, After: []fleet.Hook{hookTaking("charts", "0s")}}
+	})).expect(0)
+	newArchive(w, servers, servers.dial(t), saved).save("journey", workflows.UpgradeID("journey"), "")
 }

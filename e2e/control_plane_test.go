@@ -48,16 +48,16 @@ func TestOneFileUpgradesThreeCloudsByTwoMinorsThroughAKillInEachKindOfStep(t *te
 		wholeClusters(file)
 		file.Defaults.MaxSurge = &fleet.Amount{Value: size}
 		// It suits only the last minor, and must not block the hop before.
-		file.AddOns = []spec.AddOn{{Name: "kube-proxy", Version: "v1.36.3-eksbuild.2"}}
-		file.Hooks = spec.Hooks{Before: []spec.Hook{hookTaking("backup", "3s")}}
+		file.AddOns = []fleet.AddOn{{Name: "kube-proxy", Version: "v1.36.3-eksbuild.2"}}
+		file.Hooks = fleet.Hooks{Before: []fleet.Hook{hookTaking("backup", "3s")}}
 		for i := range file.Clusters {
 			file.Clusters[i].Labels = map[string]string{"cloud": file.Clusters[i].Name}
 		}
 		charts := hookTaking("charts", "3s")
 		charts.Cluster = "eks"
-		file.Stages = []fleet.Stage{{Name: "first", Selector: "cloud=eks", Hooks: &spec.Hooks{After: []spec.Hook{charts}}}, {Name: "rest"}}
+		file.Stages = []fleet.Stage{{Name: "first", Selector: "cloud=eks", Hooks: &fleet.Hooks{After: []fleet.Hook{charts}}}, {Name: "rest"}}
 	})
-	w.run("doctor", "-f", file).expect(0, "controlPlane")
+	w.run("doctor", "-f", file).expect(0, "0 failed, 0 untested")
 	w.run("plan", "-f", file).expect(0, "3 control planes to upgrade and 3 pools to roll", "by way of 1.35", "AKS cannot take", "kube-proxy v1.36")
 
 	steps := []*regexp.Regexp{
@@ -93,7 +93,7 @@ func TestOneFileUpgradesThreeCloudsByTwoMinorsThroughAKillInEachKindOfStep(t *te
 		served, err := w.Client(cluster).Discovery().ServerVersion()
 		check(t, err)
 		if served.EmulationMinor != "36" || figures[cluster].Evictions != 2*rolls*size {
-			t.Errorf("%s serves 1.%s after %d evictions; want 1.36 after %d", cluster, served.EmulationMinor, figures[cluster].Evictions, 2*rolls*size)
+			t.Errorf("%s serves 1.%s after %d evictions (%v); want 1.36 after %d", cluster, served.EmulationMinor, figures[cluster].Evictions, figures[cluster].Moves, 2*rolls*size)
 		}
 	}
 	for cluster, want := range map[string][]string{"aks": {"backup"}, "gke": {"backup"}, "eks": {"backup", "charts"}} {
@@ -133,7 +133,7 @@ func TestAControlPlaneIsNotTouchedWhileAnythingStandsAgainstTheWholeWay(t *testi
 	}
 
 	withoutKey := blockersOf(w.file(func(file *fleet.Upgrade) { file.Target = fleet.Target{Version: newVersion} }))
-	if withoutKey["target-refused apps"] == "" || withoutKey["budget-never-allows web"] == "" {
+	if withoutKey["target-refused apps"] == "" || withoutKey["budget-never-allows web-budget"] == "" {
 		t.Errorf("without the key, want the refusal and the budget that lies behind it; got %v", withoutKey)
 	}
 
@@ -144,10 +144,15 @@ func TestAControlPlaneIsNotTouchedWhileAnythingStandsAgainstTheWholeWay(t *testi
 	found := blockersOf(file)
 	widgets, gadgets := found["removed-api widgets.v1beta1.example.io"], found["removed-api gadgets.v1beta1.example.io"]
 	if !strings.Contains(widgets, "widget-operator") || !strings.Contains(gadgets, "the API server's metric") ||
-		found["node-skew other"] == "" || found["budget-never-allows web"] == "" || len(found) != 4 {
+		found["node-skew other"] == "" || found["budget-never-allows web-budget"] == "" || len(found) != 4 {
 		t.Errorf("want the two APIs that the hops remove, the pool that is left behind, and the budget; got %v", found)
 	}
 	w.run("upgrade", "-f", file, "--ignore-blockers").expect(3, "nothing was changed")
+	// The group's budget would stop the way after its first hop.
+	w.run("upgrade", "--skip-blocked-pools", "-f", w.file(func(file *fleet.Upgrade) {
+		wholeClusters(file)
+		file.Waive = []fleet.Waiver{{Code: spec.CodeRemovedAPI, Reason: "mended"}}
+	})).expect(3, "it has to be rolled on the control plane's way, and was skipped")
 	if version := w.Show().Version("eks"); version != firstVersion {
 		t.Errorf("the control plane is at %s", version)
 	}

@@ -12,11 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/poolroll/poolroll/fleet"
-	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
-func hookTaking(name, time string) spec.Hook {
-	return spec.Hook{Name: name, Manifest: fmt.Sprintf(`
+func hookTaking(name, time string) fleet.Hook {
+	return fleet.Hook{Name: name, Manifest: fmt.Sprintf(`
 apiVersion: batch/v1
 kind: Job
 metadata: {name: %s}
@@ -43,12 +42,13 @@ func (w *world) hookJobs(cluster string) (hooks []string) {
 func TestAHookThatFailsStopsTheUpgradeAndIsOwedUntilItPasses(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, selfManaged.cluster(1))
-	with := func(before, after spec.Hook) string {
+	w.serve()
+	with := func(before, after fleet.Hook) string {
 		return w.file(func(file *fleet.Upgrade) {
-			file.Clusters[0].Hooks = spec.Hooks{Before: []spec.Hook{before}, After: []spec.Hook{after}}
+			file.Clusters[0].Hooks = fleet.Hooks{Before: []fleet.Hook{before}, After: []fleet.Hook{after}}
 		})
 	}
-	late := func(name string) spec.Hook {
+	late := func(name string) fleet.Hook {
 		hook := hookTaking(name, "1h")
 		hook.Timeout = fleet.Duration(2 * time.Second)
 		return hook
@@ -65,11 +65,17 @@ func TestAHookThatFailsStopsTheUpgradeAndIsOwedUntilItPasses(t *testing.T) {
 	w.run("upgrade", "-f", with(backup, late("charts"))).expect(1, "hook charts after cluster asg failed")
 	expectPool(t, w.Show().Pools("asg"), "apps", 1, newVersion)
 
-	file := with(backup, spec.Hook{Name: "charts", File: "charts.yaml"})
+	file := with(backup, fleet.Hook{Name: "charts", File: "charts.yaml"})
 	check(t, os.WriteFile(filepath.Join(filepath.Dir(file), "charts.yaml"), []byte("\ufeff---"+strings.ReplaceAll(charts.Manifest, "\n", "\r\n")), 0o600))
-	w.run("upgrade", "-f", file).expect(0, "hook charts after cluster asg, in asg: succeeded")
+	w.run("upgrade", "-f", file, "--node", w.nodes("asg")[0].Name).expect(0, "the hooks after cluster asg wait for a run that finishes all of it")
+
+	w.run("pause", "--all").expect(0)
+	owing := w.start("upgrade", "-f", file)
+	owing.awaitOutput("poolroll resume --all")
+	w.run("resume", "--all").expect(0)
+	owing.wait().expect(0, "hook charts after cluster asg, in asg: succeeded")
 	w.run("upgrade", "-f", file).expect(0)
-	if got, want := w.hookJobs("asg"), []string{"backup", "backup", "charts", "charts"}; !slices.Equal(got, want) {
+	if got, want := w.hookJobs("asg"), []string{"backup", "backup", "backup", "charts", "charts"}; !slices.Equal(got, want) {
 		t.Errorf("the Jobs are those of %v, want %v", got, want)
 	}
 }

@@ -152,6 +152,18 @@ type Status = runs.Status
 // GivenOrder records who asked an upgrade for what.
 type GivenOrder = runs.GivenOrder
 
+// Hop is one step of a control plane's way.
+type Hop = runs.Hop
+
+// AddOnStep is the update of one add-on after a hop.
+type AddOnStep = runs.AddOnStep
+
+// HookStatus is one hook's progress or result.
+type HookStatus = runs.HookStatus
+
+// LeftOut is a pool, or some nodes, that a run does not cover.
+type LeftOut = runs.LeftOut
+
 // PoolStatus is one pool's progress or result.
 type PoolStatus = runs.PoolStatus
 

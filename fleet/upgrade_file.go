@@ -138,6 +138,15 @@ type Maintenance = spec.Maintenance
 // Window is a weekly opening.
 type Window = spec.MaintenanceWindow
 
+// Hooks are the Jobs around a cluster or a stage.
+type Hooks = spec.Hooks
+
+// Hook is one such Job.
+type Hook = spec.Hook
+
+// AddOn pins or skips one of EKS's add-ons.
+type AddOn = spec.AddOn
+
 // Exclusion is a freeze.
 type Exclusion = spec.Exclusion
 

@@ -55,6 +55,8 @@ type upgrade struct {
 	endedPools int
 	// everyCluster is the file's, since a stage's hook may run in one that the options leave out.
 	everyCluster []spec.Cluster
+	// inheritedHooks are the places whose after hooks an earlier run has left owed.
+	inheritedHooks []string
 	// inLanes is set while a stage's clusters go their own ways, and hookFailure once a hook has stopped the run.
 	inLanes     bool
 	hookFailure error

@@ -22,34 +22,57 @@ type hooks struct {
 	own spec.Hooks
 	// place is "cluster NAME" or "stage NAME". cluster is set for the first.
 	place, cluster string
+	// clusters are the file's that it is about.
+	clusters []string
 }
 
 // A rollback runs none: they were written for the way forward.
-func (u *upgrade) hooksOf(own spec.Hooks, place, cluster string) hooks {
+func (u *upgrade) hooksOf(own spec.Hooks, place, cluster string, clusters ...string) hooks {
 	if u.Options.Rollback {
 		own = spec.Hooks{}
 	}
-	return hooks{upgrade: u, own: own, place: place, cluster: cluster}
+	return hooks{upgrade: u, own: own, place: place, cluster: cluster, clusters: clusters}
 }
 
-func (u *upgrade) stageHooks(stage spec.Stage) hooks {
-	return u.hooksOf(spec.HooksOf(stage), "stage "+stage.Name, "")
+func (u *upgrade) stageHooks(index int) hooks {
+	stage := u.AllStages()[index]
+	var clusters []string
+	if stage.Hooks != nil {
+		for _, cluster := range u.everyCluster {
+			if u.staging.Of(cluster) == index {
+				clusters = append(clusters, cluster.Name)
+			}
+		}
+	}
+	return u.hooksOf(spec.HooksOf(stage), "stage "+stage.Name, "", clusters...)
 }
 
 func (u *upgrade) clusterHooks(cluster spec.Cluster) hooks {
-	return u.hooksOf(spec.HooksFor(u.Upgrade, cluster), "cluster "+cluster.Name, cluster.Name)
+	return u.hooksOf(spec.HooksFor(u.Upgrade, cluster), "cluster "+cluster.Name, cluster.Name, cluster.Name)
 }
 
 // owesHooks reports whether an earlier run has left after hooks to do in a stage.
 func (u *upgrade) owesHooks(stage int) bool {
-	return len(u.status.HooksOwed) > 0 && (u.stageHooks(u.AllStages()[stage]).owed() && slices.Contains(u.stageOf, stage) ||
-		slices.ContainsFunc(u.Clusters, func(c spec.Cluster) bool { return u.staging.Of(c) == stage && u.clusterHooks(c).owed() }))
+	return len(u.status.HooksOwed) > 0 && (u.stageHooks(stage).due() && slices.Contains(u.stageOf, stage) ||
+		slices.ContainsFunc(u.Clusters, func(c spec.Cluster) bool { return u.staging.Of(c) == stage && u.clusterHooks(c).due() }))
 }
 
 func (h hooks) exist() bool { return len(h.own.Before)+len(h.own.After) > 0 }
 
 func (h hooks) owed() bool {
 	return len(h.own.After) > 0 && slices.Contains(h.status.HooksOwed, h.place)
+}
+
+// due is owed, unless the run leaves some of the place undone. A narrowed run cannot tell what the run that owes them has left.
+func (h hooks) due() bool {
+	if !h.owed() {
+		return false
+	}
+	narrowed := len(h.Options.Pools)+len(h.Options.Nodes) > 0 ||
+		len(h.Options.Clusters) > 0 && slices.ContainsFunc(h.clusters, func(name string) bool { return !slices.Contains(h.Options.Clusters, name) })
+	blocked := slices.ContainsFunc(h.status.Pools, func(pool runs.PoolStatus) bool { return pool.Blocked && slices.Contains(h.clusters, pool.Cluster) }) ||
+		slices.ContainsFunc(h.unplanned, func(f runs.Finding) bool { return slices.Contains(h.clusters, f.Cluster) })
+	return !blocked && (!narrowed || !slices.Contains(h.inheritedHooks, h.place))
 }
 
 // before first puts the after hooks on record as owed, so that a later run does them though it finds nothing else to do.
@@ -61,7 +84,13 @@ func (h hooks) before(ctx workflow.Context) error {
 }
 
 func (h hooks) after(ctx workflow.Context) error {
-	if err := h.runEach(ctx, h.own.After, "after "+h.place); err != nil || len(h.own.After) == 0 {
+	if !h.due() {
+		if h.owed() {
+			h.note("the hooks after " + h.place + " wait for a run that finishes all of it")
+		}
+		return nil
+	}
+	if err := h.runEach(ctx, h.own.After, "after "+h.place); err != nil {
 		return err
 	}
 	h.status.HooksOwed = slices.DeleteFunc(slices.Clone(h.status.HooksOwed), func(place string) bool { return place == h.place })
@@ -82,11 +111,24 @@ func (h hooks) runEach(ctx workflow.Context, list []spec.Hook, when string) erro
 	return nil
 }
 
-// awaitTurn holds a hook while the run is paused, or its cluster is outside its maintenance window.
+// awaitTurn holds a hook while the run or the fleet is paused, or its cluster is outside its maintenance window.
 func (h hooks) awaitTurn(ctx workflow.Context, cluster spec.Cluster, what string) error {
-	for {
+	for began := workflow.Now(ctx); ; {
 		if err := workflow.Await(ctx, func() bool { return h.paused == "" || h.hookFailure != nil }); err != nil || h.hookFailure != nil {
 			return cmp.Or(err, h.hookFailure)
+		}
+		var haltedBy string
+		if err := workflow.ExecuteActivity(flow.Step(ctx, "Ask whether the fleet is paused"), acts.FleetPausedBy, SemaphoreID).Get(ctx, &haltedBy); err != nil {
+			return err
+		}
+		if haltedBy != "" {
+			// A hook has no permit, so the Semaphore does not tell it. This workflow cannot continue as new, so a long pause is polled rarely.
+			h.showWaiting(ctx, runs.FleetResume(haltedBy)+", for "+what)
+			poll := min(max(2*time.Second, workflow.Now(ctx).Sub(began)/10), time.Hour)
+			if _, err := flow.Await(ctx, poll, "Waiting for the fleet to be resumed", func() bool { return h.hookFailure != nil }); err != nil {
+				return err
+			}
+			continue
 		}
 		calendar := h.CalendarFor(cluster)
 		if len(calendar) == 0 || h.Options.IgnoreWindows {

@@ -24,7 +24,7 @@ type lane struct {
 // rollStage runs a stage's pools, between its hooks.
 func (u *upgrade) rollStage(ctx workflow.Context, index int, pools []int) error {
 	stage := u.AllStages()[index]
-	hooks := u.stageHooks(stage)
+	hooks := u.stageHooks(index)
 	if len(pools) > 0 {
 		if err := hooks.before(ctx); err != nil {
 			return err
@@ -68,7 +68,7 @@ func (u *upgrade) lanesOf(stage int, pools []int, failureBudget int) (lanes []*l
 	for _, cluster := range u.Clusters {
 		own, hooks := byCluster[cluster.Name], u.clusterHooks(cluster)
 		switch {
-		case len(own) > 0 && (hasPlane[cluster.Name] || hooks.exist()), hooks.owed() && u.staging.Of(cluster) == stage:
+		case len(own) > 0 && (hasPlane[cluster.Name] || hooks.exist()), hooks.due() && u.staging.Of(cluster) == stage:
 			lanes = append(lanes, &lane{upgrade: u, cluster: cluster, pools: own, failureBudget: failureBudget})
 		default:
 			others = append(others, own...)
@@ -87,7 +87,7 @@ func (l *lane) run(ctx workflow.Context) error {
 			return err
 		}
 	}
-	if !l.isDone() {
+	if slices.ContainsFunc(l.pools, func(i int) bool { return !hasDoneItsPart(l.status.Pools[i]) }) {
 		// Another cluster has stopped the stage.
 		return nil
 	}
@@ -104,10 +104,6 @@ func (l *lane) roll(ctx workflow.Context) error {
 		return l.rollPools(ctx, l.pools, l.failureBudget)
 	}
 	return newLegs(l, plane).run(ctx)
-}
-
-func (l *lane) isDone() bool {
-	return !slices.ContainsFunc(l.pools, func(i int) bool { return !hasDoneItsPart(l.status.Pools[i]) })
 }
 
 // hasDoneItsPart is true of a pool that is at its target, or that a person has chosen to go on without.

@@ -59,7 +59,7 @@ func (l *legs) run(ctx workflow.Context) error {
 	return l.unfinishedError(l.pools)
 }
 
-// planLeg asks for the control plane's version that the first plan has fixed, whatever the cloud has come to offer since.
+// planLeg asks for the versions and images that the first plan has fixed, whatever the cloud has come to offer since.
 func (l *legs) planLeg(ctx workflow.Context) runs.Plan {
 	file := l.Upgrade
 	file.Clusters = []spec.Cluster{l.cluster}
@@ -67,7 +67,32 @@ func (l *legs) planLeg(ctx workflow.Context) runs.Plan {
 	request.Cluster.Location = l.whole[l.plane].Location
 	request.NextLeg = true
 	request.PlaneVersion = l.whole[l.plane].To.Version
-	return planEach(ctx, []activities.PlanRequest{request})[0]
+	request.Targets = map[string]spec.Release{}
+	for _, i := range l.pools {
+		if whole := l.whole[i]; i != l.plane && !whole.Provisional {
+			request.Targets[whole.Name] = whole.To
+		}
+	}
+	leg := planEach(ctx, []activities.PlanRequest{request})[0]
+	leg.Findings = slices.Concat(leg.Findings, runs.HeldBack(leg.Pools, l.Options.Holds), l.skippedOnTheWay())
+	return leg
+}
+
+// skippedOnTheWay keeps a control plane from setting out if a pool that one of its hops needs rolled was skipped for a blocker.
+func (l *legs) skippedOnTheWay() (blockers []runs.Finding) {
+	if !l.status.Pools[l.plane].Started.IsZero() {
+		return nil
+	}
+	for i, plan := range l.plans {
+		needsIt := func(hop runs.Hop) bool { return slices.Contains(hop.PoolsFirst, plan.Name) }
+		if plan.Cluster == l.cluster.Name && l.status.Pools[i].Blocked && slices.ContainsFunc(l.whole[l.plane].Hops, needsIt) {
+			blockers = append(blockers, runs.Finding{
+				Code: spec.CodeNodeSkew, Severity: runs.Blocker, Cluster: plan.Cluster, Object: spec.PoolObject(plan.Name),
+				Message: "it has to be rolled on the control plane's way, and was skipped", Fix: "mend its blockers",
+			})
+		}
+	}
+	return blockers
 }
 
 // takeInBlockers ends the pools that have any, and reports whether the cluster stops there.
@@ -148,14 +173,17 @@ func (l *legs) rollLeg(ctx workflow.Context, leg runs.Plan) (rolled bool, err er
 	return len(due) > 0, err
 }
 
-// releasePools lets the cloud upgrade the pools by itself again. After a stop it would carry on what has just failed.
+// releasePools lets the cloud upgrade the pools by itself again. It would take those that the run has failed at or left out.
 func (l *lane) releasePools(ctx workflow.Context, plane int) {
 	if !l.plans[plane].HoldsPools {
 		return
 	}
-	if !l.isDone() {
+	lags := func(pool runs.PoolStatus) bool {
+		return pool.Cluster == l.cluster.Name && pool.Phase != runs.PhaseSucceeded && pool.Phase != runs.PhaseUpToDate
+	}
+	if len(l.Options.Pools) > 0 || slices.ContainsFunc(l.status.Pools, lags) {
 		if !l.status.Pools[plane].Started.IsZero() {
-			l.note("any hold that poolroll has put on automatic upgrades in " + l.cluster.Name + " stays until a run ends well there, or for seven days")
+			l.note("any hold that poolroll has put on automatic upgrades in " + l.cluster.Name + " stays until a run has finished all its pools, or for seven days")
 		}
 		return
 	}

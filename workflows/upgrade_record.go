@@ -37,7 +37,7 @@ func (u *upgrade) followPredecessor(ctx workflow.Context) error {
 	u.status.Run = last.Run + 1
 	u.status.FailedWait = last.FailedWait
 	u.status.Unmended = last.Unmended
-	u.status.HooksOwed = last.HooksOwed
+	u.status.HooksOwed, u.inheritedHooks = last.HooksOwed, last.HooksOwed
 	return nil
 }
 

@@ -72,9 +72,17 @@ type AddOnUpgrader interface {
 type AddOnPlan struct {
 	// Steps has those of each hop, in their order. An add-on that has to go by way of other versions has several.
 	Steps [][]runs.AddOnStep
+	// Overdue come before the first hop. An earlier one has left them undone.
+	Overdue []runs.AddOnStep
 	// Managed names every add-on that the cloud manages in the cluster.
 	Managed  []string
 	Findings []runs.Finding
+}
+
+// DriftReader is a provider whose controller replaces drifted nodes by itself.
+type DriftReader interface {
+	// DriftHeld names the groups whose owners forbid that.
+	DriftHeld(ctx context.Context) ([]string, error)
 }
 
 // AddOnRequest asks for one update. Its Token is as in PlaneRequest.

@@ -33,6 +33,9 @@ func (p *provider) Route(ctx context.Context, target string) (poolkind.Route, er
 	if c.unfinished() {
 		route = c.unfinishedHop(all)
 		at = route.Via[0]
+		if c.state != stateUpgrading && spec.MinorOf(at) > spec.MinorOf(route.From) && !skew.IsVersion(target) {
+			return route, c.refuse("has failed in an upgrade to %s, and this target does not ask for that minor: name it to finish the upgrade", at)
+		}
 	} else if err := p.addOwnUpgrades(ctx, all, at); err != nil {
 		return route, err
 	}

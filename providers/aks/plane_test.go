@@ -57,6 +57,7 @@ func TestRoutes(t *testing.T) {
 		"under way":                  {cluster: planeAt("Upgrading", "1.35", "1.34.2"), route: "1.34.2 [1.35.10 1.36.3]"},
 		"under way, at the target":   {cluster: planeAt("Upgrading", "1.35.9", "1.35.9"), route: "1.35 [1.35.9 1.36.3]"},
 		"failed at the target":       {cluster: planeAt("Failed", "1.36.3", "1.36.3"), route: "1.36 [1.36.3]"},
+		"failed, and not asked for":  {cluster: planeAt("Failed", "1.35", "1.34.2"), target: "latestPatch", refusal: "does not ask for that minor"},
 		"failed for a pool":          {cluster: planeAt("Failed", "1.36.3", "1.36.3") + failedPool, route: "1.36.3 []"},
 		"out of support":             {cluster: planeAt("Succeeded", "1.32", "1.32.9"), refusal: "out of support"},
 		"an auto-upgrade channel":    {cluster: channel, refusal: "auto-upgrade channel patch"},

@@ -12,6 +12,7 @@ import (
 	"github.com/poolroll/poolroll/internal/poolkind"
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/providers/internal/skew"
 )
 
 func (p *provider) PlanAddOns(ctx context.Context, route poolkind.Route, choices []spec.AddOn) (poolkind.AddOnPlan, error) {
@@ -26,6 +27,7 @@ func (p *provider) PlanAddOns(ctx context.Context, route poolkind.Route, choices
 	plan := poolkind.AddOnPlan{Steps: make([][]runs.AddOnStep, len(minors))}
 	for _, addOn := range addOns {
 		way := addOnWay{name: aws.ToString(addOn.AddonName), installed: aws.ToString(addOn.AddonVersion), arrived: len(route.Via) == 0}
+		way.failed = addOn.Status == ekstypes.AddonStatusUpdateFailed
 		plan.Managed = append(plan.Managed, way.name)
 		if addOn.Status != ekstypes.AddonStatusActive {
 			plan.Findings = append(plan.Findings, unsettled(addOn))
@@ -43,7 +45,12 @@ func (p *provider) PlanAddOns(ctx context.Context, route poolkind.Route, choices
 			}
 			way.offers = append(way.offers, offer)
 		}
-		steps, findings := way.plan()
+		present, err := p.addOnOffer(ctx, way.name, skew.Minor(route.From))
+		if err != nil {
+			return poolkind.AddOnPlan{}, err
+		}
+		overdue, steps, findings := way.planFrom(present)
+		plan.Overdue = append(plan.Overdue, overdue...)
 		for hop := range steps {
 			plan.Steps[hop] = append(plan.Steps[hop], steps[hop]...)
 		}

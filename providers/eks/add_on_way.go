@@ -31,6 +31,22 @@ type addOnWay struct {
 	// offers are those of the hops or, once the control plane has arrived, the one of its own minor.
 	offers  []addOnOffer
 	arrived bool
+	// failed is set if its last update has. It may then show the version that it has not reached.
+	failed bool
+}
+
+// planFrom is plan, with the steps that come before the first hop if the add-on is not fit for the present minor.
+func (w addOnWay) planFrom(present addOnOffer) (overdue []runs.AddOnStep, steps [][]runs.AddOnStep, findings []runs.Finding) {
+	unfit := present.reaches(w.installed) && (w.failed || !slices.Contains(present.versions, w.installed))
+	if w.arrived || w.choice.Skip || !unfit {
+		steps, findings = w.plan()
+		return nil, steps, findings
+	}
+	w.offers = slices.Concat([]addOnOffer{present}, w.offers)
+	if steps, findings = w.plan(); len(steps) == 0 {
+		return nil, nil, findings
+	}
+	return steps[0], steps[1:], findings
 }
 
 // plan returns the steps under each offer. An add-on stays as it is wherever a blocker has been waived.
@@ -51,6 +67,9 @@ func (w addOnWay) plan() (steps [][]runs.AddOnStep, findings []runs.Finding) {
 			continue
 		}
 		path, gap := w.path(offer, at, to)
+		if w.failed && hop == 0 && at == to {
+			path = []string{to}
+		}
 		if gap != "" {
 			findings = append(findings, w.obstacle(
 				fmt.Sprintf("it moves one of its own minors at a time from %s to %s, and EKS has no %s for %s", at, to, gap, offer.minor),

@@ -76,3 +76,19 @@ func TestAnAddOnsWay(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAddOnThatAHopHasLeftUndoneComesBeforeTheNext(t *testing.T) {
+	offers := offersOf("v1.11.0 v1.12.0*", "v1.12.0 v1.13.0*")
+	for want, way := range map[string]addOnWay{
+		"[] [[{ v1.11.0 v1.13.0}]]":                   {installed: "v1.11.0"},
+		"[{ v1.10.0 v1.12.0}] [[{ v1.12.0 v1.13.0}]]": {installed: "v1.10.0"},
+		"[{ v1.12.0 v1.12.0}] [[{ v1.12.0 v1.13.0}]]": {installed: "v1.12.0", failed: true},
+		"[] [[{ v1.13.0 v1.13.0}]]":                   {installed: "v1.13.0", failed: true, arrived: true},
+	} {
+		way.offers = offers[1:]
+		overdue, steps, findings := way.planFrom(offers[0])
+		if got := fmt.Sprint(overdue, steps); got != want || len(findings) > 0 {
+			t.Errorf("got %s and %v, want %s", got, findings, want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -64,6 +65,20 @@ func (p *provider) Review(ctx context.Context, group string, _ spec.Release, set
 		add(runs.Blocker, spec.CodeUnsupportedPool, fmt.Sprintf("%s takes no NodeClaim from poolroll, so no successor can come up first: %s", service, refusal), fix)
 	}
 	return findings, err
+}
+
+func (p *provider) DriftHeld(ctx context.Context) (held []string, err error) {
+	cluster, err := p.host.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pools, err := receive[list[nodePool]](ctx, cluster.request(http.MethodGet, nodePools))
+	for _, pool := range pools.Items {
+		if slices.ContainsFunc(pool.Spec.Disruption.Budgets, budget.holdsDrift) {
+			held = append(held, pool.Name)
+		}
+	}
+	return held, classify(err, "list Karpenter's NodePools")
 }
 
 // driftIsFree reports whether nothing of the owner's keeps Karpenter from a drifted node.

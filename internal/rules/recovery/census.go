@@ -27,6 +27,8 @@ type Census struct {
 	Ready map[Digest]int `json:"ready,omitempty"`
 	// Suspects are the controllers whose unready pods on upgraded nodes are counted as Ready, since an earlier run may have hurt them.
 	Suspects []types.UID `json:"suspects,omitempty"`
+	// Unmoved is set if pods can be hurt where they stand, as by an API that is no longer served.
+	Unmoved bool `json:"unmoved,omitempty"`
 }
 
 // Digest stands for a controller's UID, at a third of its size: a history holds one for every workload of a pool.
@@ -39,12 +41,14 @@ func digestOf(owner types.UID) Digest {
 }
 
 // TakeCensusOfAll counts every workload of a cluster, for a change to its control plane.
-func TakeCensusOfAll(cluster *clusterstate.Snapshot, id string, now time.Time) Census {
+func TakeCensusOfAll(cluster *clusterstate.Snapshot, id string, waivers []spec.Waiver, now time.Time) Census {
 	var whole nodepool.Group
 	for _, node := range cluster.Nodes {
 		whole.Machines = append(whole.Machines, nodepool.Machine{ID: node.Name, ProviderID: node.Spec.ProviderID})
 	}
-	return TakeCensus(cluster, id, nodepool.Pool{Original: whole}, spec.Release{}, nil, now)
+	census := TakeCensus(cluster, id, nodepool.Pool{Original: whole}, spec.Release{}, waivers, now)
+	census.Unmoved = true
+	return census
 }
 
 // TakeCensus counts the workloads that have a pod on the pool, and the suspects and casualties that no waiver clears.
@@ -83,7 +87,7 @@ func TakeCensus(
 
 // Look returns what is worse than at the census, and the part of the census that this is about. Pool is the ID in the nodes' marks.
 func (c Census) Look(cluster *clusterstate.Snapshot, pool string, now time.Time) (injuries []Injury, rest Census) {
-	rest = Census{Taken: c.Taken, Ready: map[Digest]int{}, Suspects: c.Suspects}
+	rest = Census{Taken: c.Taken, Ready: map[Digest]int{}, Suspects: c.Suspects, Unmoved: c.Unmoved}
 	for _, controller := range clusterstate.Controllers(cluster) {
 		digest := digestOf(controller.UID)
 		// Its owner may have scaled it down since.
@@ -128,7 +132,7 @@ func (c Census) explain(cluster *clusterstate.Snapshot, controller clusterstate.
 	}
 	sinceCensus := func(created metav1.Time) bool { return !created.Time.Before(c.Taken.Truncate(time.Second)) }
 	culprits := lists.Filter(controller.Pods, func(pod *corev1.Pod) bool {
-		moved := sinceCensus(pod.CreationTimestamp) || slices.Contains(c.Suspects, controller.UID)
+		moved := c.Unmoved || sinceCensus(pod.CreationTimestamp) || slices.Contains(c.Suspects, controller.UID)
 		if node := cluster.Node(pod.Spec.NodeName); node != nil {
 			// Another pool's roll answers for the pods that it moves.
 			return moved && !clusterstate.Steady(pod, now) && cmp.Or(clusterstate.MarksOf(node).Pool, pool) == pool

@@ -172,6 +172,23 @@ func TestTheLastLookFindsWhatIsWorseThanAtTheCensus(t *testing.T) {
 	}
 }
 
+func TestAfterAHopAPodThatFailsWhereItStandsIsHarm(t *testing.T) {
+	e := partWay()
+	e.AddReplicas("Deployment", "operator", "n0", "n1")
+	census := recovery.TakeCensusOfAll(e.Snapshot(), "east/controlPlane", nil, rulestest.RollStart)
+	created := e.Pods[0].CreationTimestamp
+	rulestest.InCrashLoop(e.Pods[0])
+	e.Pods[0].CreationTimestamp = created
+	for _, look := range []string{"first", "second"} {
+		var injuries []recovery.Injury
+		injuries, census = census.Look(e.Snapshot(), "east/controlPlane", rulestest.RollStart)
+		const want = "Deployment shop/operator has 1 of 2 Ready, because operator-0 on n0 is not Ready (CrashLoopBackOff)"
+		if got := census.HarmAmong(injuries).What; got != want {
+			t.Errorf("the %s look finds %q", look, got)
+		}
+	}
+}
+
 func TestAnExpendablePodWithNoRoomIsNamedAndNotWaitedFor(t *testing.T) {
 	e := partWay()
 	e.AddReplicas("Deployment", "web", "n0", "n1")
