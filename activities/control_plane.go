@@ -53,13 +53,14 @@ func reviewRoute(
 		return nil, nil, err
 	}
 	findings = slices.Concat(findings, drifting, journey.Fargate(cluster.snapshot.Nodes, hops))
-	counted, err := cluster.connection.DeprecatedAPIs(ctx)
+	counted, since, err := cluster.connection.DeprecatedAPIs(ctx)
 	if signin.Lapsed(err) {
 		return nil, nil, err
 	}
 	if err != nil {
 		findings = append(findings, journey.SourceUnread("metrics", err))
 	}
+	findings = append(findings, journey.ShortMemory(since, time.Now())...)
 	return hops, append(findings, journey.RemovedAPIs(append(counted, clouds.Uses...), hops)...), nil
 }
 

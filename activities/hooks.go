@@ -43,6 +43,9 @@ func (a *Activities) StartHook(ctx context.Context, at spec.Location, run journe
 	return HookJob{Location: at, Namespace: job.Namespace, Name: job.Name, SecondsToLive: secondsToLive}, err
 }
 
+// HookDeleted is the failure of a hook whose Job is gone.
+const HookDeleted = "somebody deleted its Job before its end was seen"
+
 // AwaitHook returns once a hook's Job has ended, with why it has failed if it has.
 func (a *Activities) AwaitHook(ctx context.Context, hook HookJob) (failure string, err error) {
 	for began := time.Now(); ; {
@@ -52,7 +55,7 @@ func (a *Activities) AwaitHook(ctx context.Context, hook HookJob) (failure strin
 		}
 		job, err := api.Job(ctx, hook.Namespace, hook.Name)
 		if apierrors.IsNotFound(err) {
-			return "somebody deleted it before its end was seen", nil
+			return HookDeleted, nil
 		}
 		if err != nil {
 			return "", fmt.Errorf("read Job %s/%s: %w", hook.Namespace, hook.Name, err)
@@ -98,6 +101,12 @@ func (p *planner) reviewHooks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		// A role for hooks alone may not list.
+		jobs, err := api.Jobs(ctx, job.Namespace)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+		p.reportOnCluster(journey.StillRunning(jobs, p.File.Name, hook, time.Now())...)
 		finding := runs.Finding{
 			Code: spec.CodeHookRefused, Severity: runs.Blocker, Object: spec.Object{Kind: "Hook", Name: hook.Name},
 			Message: fmt.Sprintf("these credentials may not %s Jobs in namespace %s", lacking, job.Namespace),

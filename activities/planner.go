@@ -165,7 +165,7 @@ func (p *planner) planPool(
 	release, provisional, err := p.resolveOnArrival(ctx, ref, pool, choice, settings.Strategy)
 	if providers.KindOf(err) == providers.Refused {
 		findings, reviewErr := p.reviewAhead(ctx, noTarget, pool, choice)
-		return noTarget, append([]runs.Finding{review.TargetRefused(ref.Name, err)}, findings...), reviewErr
+		return noTarget, append([]runs.Finding{p.targetRefused(ref.Name, choice, err)}, findings...), reviewErr
 	}
 	if err != nil {
 		return runs.PoolPlan{}, nil, err

@@ -217,6 +217,18 @@ func (p *planner) narrowToLeg(ctx context.Context, hops []runs.Hop) ([]runs.Hop,
 	return nil, p.addEach(ctx, choices)
 }
 
+func (p *planner) targetRefused(pool, choice string, why error) runs.Finding {
+	finding := review.TargetRefused(pool, why)
+	ahead := spec.Lowers(spec.Release{Version: p.targetOf(choice).Version}, spec.Release{Version: p.cloud.controlPlane.Version})
+	switch {
+	case p.Options.Rollback:
+		finding.Fix = "name a target that is on offer with poolroll upgrade, or leave the pool out"
+	case ahead && !spec.UpgradesControlPlane(p.File, p.Cluster):
+		finding.Fix = "set upgradeControlPlane: true to have poolroll do that, or lower the target"
+	}
+	return finding
+}
+
 // reviewAhead examines the workloads of a pool whose target is refused because the control plane is not there yet.
 // What would block its roll is worth knowing before the control plane is upgraded, which cannot be undone.
 func (p *planner) reviewAhead(ctx context.Context, refused runs.PoolPlan, pool nodepool.Pool, choice string) ([]runs.Finding, error) {

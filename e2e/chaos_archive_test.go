@@ -29,7 +29,9 @@ type archive struct {
 	t        *testing.T
 	temporal client.Client
 	// host finds the machine's name in identities, in a sticky task queue's name and in a Lease's description.
-	host    *regexp.Regexp
+	host *regexp.Regexp
+	// file finds the folder of an upgrade file, which a run records as its source.
+	file    *regexp.Regexp
 	private []string
 	files   historyFiles
 }
@@ -42,6 +44,7 @@ func newArchive(w *world, servers endpoints, temporal client.Client, files histo
 	return &archive{
 		t: w.t, temporal: temporal, files: files,
 		host: regexp.MustCompile(fmt.Sprintf(`[\w.-]+@%[1]s\b|^%[1]s:|, on %[1]s\)`, regexp.QuoteMeta(host))),
+		file: regexp.MustCompile(regexp.QuoteMeta(filepath.Dir(w.Dir)) + `/\d+/(\w+\.json)\b`),
 		private: []string{
 			filepath.Dir(w.Dir), filepath.Dir(here) + "/", "@" + host + `"`, servers.NATS, w.RESTConfig("eks").BearerToken, "k8s-aws-v1.",
 			w.Variable("AWS_ACCESS_KEY_ID"), w.Variable("AWS_SECRET_ACCESS_KEY"),
@@ -102,6 +105,7 @@ func (a *archive) scrubField(at protopath.Values) error {
 }
 
 func (a *archive) scrub(text string) string {
+	text = a.file.ReplaceAllString(text, "$1")
 	text = a.host.ReplaceAllStringFunc(text, func(found string) string {
 		switch {
 		case strings.HasSuffix(found, ":"):

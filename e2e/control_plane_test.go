@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,7 +59,7 @@ func TestOneFileUpgradesThreeCloudsByTwoMinorsThroughAKillInEachKindOfStep(t *te
 		file.Stages = []fleet.Stage{{Name: "first", Selector: "cloud=eks", Hooks: &fleet.Hooks{After: []fleet.Hook{charts}}}, {Name: "rest"}}
 	})
 	w.run("doctor", "-f", file).expect(0, "0 failed, 0 untested")
-	w.run("plan", "-f", file).expect(0, "3 control planes to upgrade and 3 pools to roll", "by way of 1.35", "AKS cannot take", "kube-proxy v1.36")
+	w.run("plan", "-f", file).expect(0, "3 control planes to upgrade and 3 pools to roll", "by way of 1.35", "AKS cannot take", "kube-proxy v1.36", "source-unread")
 
 	steps := []*regexp.Regexp{
 		regexp.MustCompile(`hook backup before cluster eks \(Job`),
@@ -92,8 +93,8 @@ func TestOneFileUpgradesThreeCloudsByTwoMinorsThroughAKillInEachKindOfStep(t *te
 		expectPool(t, w.Show().Pools(cluster), "apps", size, newVersion)
 		served, err := w.Client(cluster).Discovery().ServerVersion()
 		check(t, err)
-		if served.EmulationMinor != "36" || figures[cluster].Evictions != 2*rolls*size {
-			t.Errorf("%s serves 1.%s after %d evictions (%v); want 1.36 after %d", cluster, served.EmulationMinor, figures[cluster].Evictions, figures[cluster].Moves, 2*rolls*size)
+		if moves := slices.Collect(maps.Values(figures[cluster].Moves)); served.EmulationMinor != "36" || !slices.Equal(moves, slices.Repeat([]int{2 * rolls}, size)) {
+			t.Errorf("%s serves 1.%s, and its pods moved %v times; want 1.36, and %d each", cluster, served.EmulationMinor, moves, 2*rolls)
 		}
 	}
 	for cluster, want := range map[string][]string{"aks": {"backup"}, "gke": {"backup"}, "eks": {"backup", "charts"}} {
@@ -105,7 +106,8 @@ func TestOneFileUpgradesThreeCloudsByTwoMinorsThroughAKillInEachKindOfStep(t *te
 	w.run("plan", "-f", file).expect(0, "Nothing to do")
 	w.run("report", "sandbox", "-o", "markdown").expect(0, "its API server went from 1.35 to 1.36", "backup before cluster gke")
 	back := w.run("rollback", "sandbox", "--dry-run")
-	if !strings.Contains(back.stdout, "gke/controlPlane: its upgrade from 1.34") || !strings.Contains(back.stdout, "GKE cannot take a minor back") {
+	if !strings.Contains(back.stdout, "gke/controlPlane: its upgrade from 1.34") || !strings.Contains(back.stdout, "GKE cannot take a minor back") ||
+		!strings.Contains(back.stdout, "GKE will by itself take the pool up again") {
 		t.Errorf("the rollback does not say what stays:\n%s", back.stdout)
 	}
 }
@@ -151,7 +153,10 @@ func TestAControlPlaneIsNotTouchedWhileAnythingStandsAgainstTheWholeWay(t *testi
 	// The group's budget would stop the way after its first hop.
 	w.run("upgrade", "--skip-blocked-pools", "-f", w.file(func(file *fleet.Upgrade) {
 		wholeClusters(file)
-		file.Waive = []fleet.Waiver{{Code: spec.CodeRemovedAPI, Reason: "mended"}}
+		file.Waive = []fleet.Waiver{
+			{Code: spec.CodeRemovedAPI, Object: "widgets.v1beta1.example.io", Reason: "mended"},
+			{Code: spec.CodeRemovedAPI, Object: "gadgets.v1beta1.example.io", Reason: "mended"},
+		}
 	})).expect(3, "it has to be rolled on the control plane's way, and was skipped")
 	if version := w.Show().Version("eks"); version != firstVersion {
 		t.Errorf("the control plane is at %s", version)

@@ -59,6 +59,14 @@ func TestAHookThatFailsStopsTheUpgradeAndIsOwedUntilItPasses(t *testing.T) {
 	lost.Manifest = strings.Replace(lost.Manifest, "{name: charts}", "{name: charts, namespace: nowhere}", 1)
 	w.run("upgrade", "-f", with(backup, lost)).expect(3, "hook-refused", "nowhere")
 
+	slow := w.start("upgrade", "-f", with(hookTaking("backup", "1h"), charts))
+	slow.awaitOutput("(Job default/backup-")
+	w.run("cancel", "sandbox").expect(0)
+	slow.wait().expect(1)
+	w.run("upgrade", "-f", with(backup, charts)).expect(3, "of an earlier run, has not ended")
+	check(t, w.Client("asg").BatchV1().Jobs(metav1.NamespaceDefault).DeleteCollection(t.Context(),
+		metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}, metav1.ListOptions{}))
+
 	w.run("upgrade", "-f", with(late("backup"), charts)).expect(1, "hook backup before cluster asg failed: it did not end within 2s")
 	expectPool(t, w.Show().Pools("asg"), "apps", 1, oldVersion)
 

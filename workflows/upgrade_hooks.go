@@ -193,6 +193,8 @@ func (h hooks) runJob(ctx workflow.Context, i int, at spec.Location, run journey
 	switch {
 	case err != nil:
 		return flow.Reason(err)
+	case failure == activities.HookDeleted:
+		return failure
 	case failure != "":
 		return fmt.Sprintf("%s (see kubectl -n %s describe job %s, in cluster %s)", failure, job.Namespace, job.Name, run.Cluster)
 	}

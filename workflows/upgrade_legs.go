@@ -167,6 +167,9 @@ func (l *legs) rollLeg(ctx workflow.Context, leg runs.Plan) (rolled bool, err er
 		if reached && !arrived {
 			status = runs.AwaitingNextLeg(status, l.whole[i])
 		}
+		if i == l.plane {
+			status.To = l.whole[i].To
+		}
 		l.status.Pools[i] = status
 	}
 	l.publish(ctx)

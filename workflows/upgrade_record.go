@@ -49,6 +49,9 @@ func (u *upgrade) finish(ctx workflow.Context, cause error) (runs.Status, error)
 	for i, pool := range u.status.Pools {
 		if !pool.Phase.Ended() {
 			u.status.Pools[i].Phase = runs.PhaseSkipped
+			if !u.status.Pools[i].Started.IsZero() {
+				u.status.Pools[i].Message = "It has come part of the way. The run stopped before the rest, and the same command carries on."
+			}
 		}
 	}
 	u.didAll = u.didAll || cause == nil

@@ -33,7 +33,13 @@ func reviewMaintenance(cluster *containerpb.Cluster, pool *containerpb.NodePool,
 		frozen = true
 		r.add(runs.Blocker, spec.CodeMaintenanceExclusion, "the pool has a maintenance exclusion until the end of support", exclusionFix)
 	}
-	if onChannel(cluster) && !frozen {
+	switch {
+	case frozen:
+	case (onChannel(cluster) || pool.GetManagement().GetAutoUpgrade()) && skew.Older(release.Version, pool.GetVersion()):
+		r.add(runs.Warning, spec.CodeAutoUpgrade,
+			"auto-upgrade is on, so GKE will by itself take the pool up again to the control plane's "+cluster.GetCurrentMasterVersion(),
+			"once this roll has ended, add a maintenance exclusion that covers the nodes, or turn the pool's auto-upgrade off")
+	case onChannel(cluster):
 		r.add(runs.Warning, spec.CodeAutoUpgrade,
 			fmt.Sprintf("the release channel %s keeps auto-upgrade on, so GKE may start its own upgrade in mid-roll",
 				cluster.GetReleaseChannel().GetChannel()),

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"k8s.io/apimachinery/pkg/version"
@@ -33,10 +34,10 @@ func (a API) ServedVersion(ctx context.Context) (string, error) {
 const deprecatedAPIs = "apiserver_requested_deprecated_apis"
 
 // DeprecatedAPIs returns those that one replica of the API server has been asked for since it started.
-func (a API) DeprecatedAPIs(ctx context.Context) ([]journey.APIUse, error) {
+func (a API) DeprecatedAPIs(ctx context.Context) (uses []journey.APIUse, since time.Time, err error) {
 	body, err := a.client.Discovery().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
 	if err != nil {
-		return nil, err
+		return nil, since, err
 	}
 	defer func() { _ = body.Close() }() // Nothing was written.
 	// The rest runs to many megabytes.
@@ -45,18 +46,20 @@ func (a API) DeprecatedAPIs(ctx context.Context) ([]journey.APIUse, error) {
 	lines := bufio.NewScanner(body)
 	for lines.Scan() {
 		fromAPIServer = fromAPIServer || strings.HasPrefix(lines.Text(), "apiserver_")
-		if strings.HasPrefix(lines.Text(), deprecatedAPIs+"{") {
+		if strings.HasPrefix(lines.Text(), deprecatedAPIs+"{") || strings.HasPrefix(lines.Text(), startTime+" ") {
 			fmt.Fprintln(&wanted, lines.Text())
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return nil, err
+		return nil, since, err
 	}
 	if !fromAPIServer {
-		return nil, errors.New("/metrics has none of the API server's own")
+		return nil, since, errors.New("/metrics has none of the API server's own")
 	}
 	families, err := new(expfmt.TextParser).TextToMetricFamilies(&wanted)
-	var uses []journey.APIUse
+	for _, series := range families[startTime].GetMetric() {
+		since = time.Unix(int64(series.GetUntyped().GetValue()), 0)
+	}
 	for _, series := range families[deprecatedAPIs].GetMetric() {
 		labels := map[string]string{}
 		for _, label := range series.GetLabel() {
@@ -68,5 +71,8 @@ func (a API) DeprecatedAPIs(ctx context.Context) ([]journey.APIUse, error) {
 			})
 		}
 	}
-	return uses, err
+	return uses, since, err
 }
+
+// startTime is the metric for when the API server began to count.
+const startTime = "process_start_time_seconds"

@@ -20,6 +20,15 @@ func (a API) CreateJob(ctx context.Context, job *batchv1.Job) error {
 	return nil
 }
 
+// Jobs lists a namespace's.
+func (a API) Jobs(ctx context.Context, namespace string) ([]batchv1.Job, error) {
+	jobs, err := a.client.BatchV1().Jobs(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the Jobs in %s: %w", namespace, err)
+	}
+	return jobs.Items, nil
+}
+
 // TryJob sends a Job through admission without storing it.
 func (a API) TryJob(ctx context.Context, job *batchv1.Job) error {
 	_, err := a.client.BatchV1().Jobs(job.Namespace).Create(ctx, job, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})

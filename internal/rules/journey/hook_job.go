@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
@@ -47,7 +48,7 @@ func HookJob(run HookRun) (job *batchv1.Job, secondsToLive int32, err error) {
 		Name: fmt.Sprintf("%s-%x", stem, digest[:5]), Namespace: cmp.Or(job.Namespace, metav1.NamespaceDefault),
 		Labels: job.Labels, Annotations: job.Annotations,
 	}
-	metav1.SetMetaDataAnnotation(&job.ObjectMeta, "poolroll.io/hook", fmt.Sprintf("%s %s, of upgrade %s", run.Hook.Name, run.When, run.Upgrade))
+	metav1.SetMetaDataAnnotation(&job.ObjectMeta, hookAnnotation, fmt.Sprintf("%s %s, of upgrade %s", run.Hook.Name, run.When, run.Upgrade))
 
 	secondsToLive = *cmp.Or(job.Spec.TTLSecondsAfterFinished, new(int32(keptFor/time.Second)))
 	job.Spec.TTLSecondsAfterFinished = nil
@@ -76,6 +77,24 @@ func (r HookRun) environment() []corev1.EnvVar {
 
 // overdueAfter is how long past its deadline a Job may show no end. One that is suspended never does.
 const overdueAfter = 2 * time.Minute
+
+// hookAnnotation says whose a Job is.
+const hookAnnotation = "poolroll.io/hook"
+
+// StillRunning returns a blocker if another run's Job of a hook has not ended, as after a cancel. Two backups or releases must not overlap.
+func StillRunning(jobs []batchv1.Job, upgrade string, hook spec.Hook, now time.Time) []runs.Finding {
+	for _, job := range jobs {
+		whose := job.Annotations[hookAnnotation]
+		if ended, _ := HookOutcome(&job, now); !ended && strings.HasPrefix(whose, hook.Name+" ") && strings.HasSuffix(whose, ", of upgrade "+upgrade) {
+			return []runs.Finding{{
+				Code: spec.CodeHookRefused, Severity: runs.Blocker, Object: spec.Object{Kind: "Hook", Name: hook.Name},
+				Message: fmt.Sprintf("its Job %s/%s, of an earlier run, has not ended", job.Namespace, job.Name),
+				Fix:     "wait for that Job, or delete it",
+			}}
+		}
+	}
+	return nil
+}
 
 // HookOutcome reports whether a Job has ended, and why it has failed if it has.
 func HookOutcome(job *batchv1.Job, now time.Time) (ended bool, failure string) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -68,4 +69,17 @@ func SourceUnread(name string, why error) runs.Finding {
 		Message: "it cannot be read, so it is not known whether a hop removes an API that is in use: " + why.Error(),
 		Fix:     "grant what it needs, or check by other means and waive this finding",
 	}
+}
+
+// ShortMemory warns if the API server started too lately for its metric to have seen a daily caller. Every hop restarts it.
+func ShortMemory(started, now time.Time) []runs.Finding {
+	up := now.Sub(started)
+	if up >= 24*time.Hour {
+		return nil
+	}
+	return []runs.Finding{{
+		Code: spec.CodeSourceUnread, Severity: runs.Warning, Object: spec.Object{Kind: "Source", Name: "metrics"},
+		Message: fmt.Sprintf("the API server started %s ago, and its metric knows of no use of a removed API before that", spec.Duration(up.Round(time.Second))),
+		Fix:     "if an earlier plan named such an API, make sure that its caller was mended",
+	}}
 }

@@ -80,7 +80,8 @@ func JobOf(manifest string) (*batchv1.Job, error) {
 		return nil, errors.New("it is not a Job; it needs \"apiVersion: batch/v1\" and \"kind: Job\"")
 	}
 	if err := yaml.UnmarshalStrict([]byte(plain), &job); err != nil {
-		return nil, err
+		_, cause, _ := strings.Cut(err.Error(), "json: ")
+		return nil, fmt.Errorf("it is not a valid Job: %s", cmp.Or(cause, err.Error()))
 	}
 	if len(job.Spec.Template.Spec.Containers) == 0 {
 		return nil, errors.New("its Job has no container under spec.template.spec.containers")
