@@ -200,15 +200,6 @@ func (p nodePool) awaitSettled(nodes int) {
 	})
 }
 
-// awaitApp waits until the budget of the pool's first app allows an eviction.
-func (p nodePool) awaitApp() {
-	p.t.Helper()
-	eventually(p.t, "the app has settled", func(ctx context.Context) (bool, error) {
-		now, err := p.Client(p.cluster).PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Get(ctx, p.name+"-budget", metav1.GetOptions{})
-		return err == nil && now.Status.DisruptionsAllowed > 0, err
-	})
-}
-
 func (p nodePool) watch() witness {
 	p.t.Helper()
 	recorder, err := audit.Start(p.t.Context(), p.Client(p.cluster))

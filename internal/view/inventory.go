@@ -83,10 +83,10 @@ func InventoryNotes(out io.Writer, all inventory.Inventory) {
 
 func outdatedCount(pool inventory.Pool) string {
 	outdated := withReasons(fmt.Sprint(pool.Outdated), pool.Reasons)
-	switch {
-	case pool.Unknown == 0:
+	switch pool.Unknown {
+	case 0:
 		return outdated
-	case pool.Unknown == pool.Count:
+	case pool.Count:
 		return unknownValue
 	}
 	return fmt.Sprintf("%s, %d unknown", outdated, pool.Unknown)
