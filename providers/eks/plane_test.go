@@ -70,6 +70,8 @@ func TestControlPlane(t *testing.T) {
 		t.Fatalf("the API server is at %s", version)
 	}
 	together(t, east, map[string]func(driver){"add-ons": testAddOns})
+	// The hop has left the node group behind, as in hashicorp/terraform-provider-aws#19478.
+	together(t, east, map[string]func(driver){"a lagging group": func(d driver) { d.refused(d.hop("1.36", "next"), "must be updated to match") }})
 	config, err := box.Client("east").CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(t.Context(), "coredns", metav1.GetOptions{})
 	if err != nil || config.Data["Corefile"] != forwarding {
 		t.Errorf("CoreDNS has lost its owner's forwarding: %v, %v", config, err)
