@@ -157,7 +157,7 @@ func TestAControlPlaneIsNotTouchedWhileAnythingStandsAgainstTheWholeWay(t *testi
 			{Code: spec.CodeRemovedAPI, Object: "widgets.v1beta1.example.io", Reason: "mended"},
 			{Code: spec.CodeRemovedAPI, Object: "gadgets.v1beta1.example.io", Reason: "mended"},
 		}
-	})).expect(3, "it has to be rolled on the control plane's way, and was skipped")
+	})).expect(3, "pool apps has to be rolled on the control plane's way, and was skipped")
 	if version := w.Show().Version("eks"); version != firstVersion {
 		t.Errorf("the control plane is at %s", version)
 	}

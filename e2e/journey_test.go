@@ -65,7 +65,8 @@ func TestEveryExampleRuns(t *testing.T) {
 	t.Parallel()
 	var clusters []sandboxtest.Cluster
 	for _, f := range []flavour{aks, gke, eks} {
-		cluster := f.cluster(1)
+		// The quarterly example's hook runs there.
+		cluster := f.cluster(1, "{apiVersion: v1, kind: Namespace, metadata: {name: velero}}")
 		for _, name := range []string{"batch", "web", "database"} {
 			cluster.Pools = append(cluster.Pools, sandboxtest.Pool{Name: name, Nodes: 1})
 		}

@@ -87,8 +87,8 @@ func (l *legs) skippedOnTheWay() (blockers []runs.Finding) {
 		needsIt := func(hop runs.Hop) bool { return slices.Contains(hop.PoolsFirst, plan.Name) }
 		if plan.Cluster == l.cluster.Name && l.status.Pools[i].Blocked && slices.ContainsFunc(l.whole[l.plane].Hops, needsIt) {
 			blockers = append(blockers, runs.Finding{
-				Code: spec.CodeNodeSkew, Severity: runs.Blocker, Cluster: plan.Cluster, Object: spec.PoolObject(plan.Name),
-				Message: "it has to be rolled on the control plane's way, and was skipped", Fix: "mend its blockers",
+				Code: spec.CodeNodeSkew, Severity: runs.Blocker, Cluster: plan.Cluster, Object: spec.ClusterObject(plan.Cluster),
+				Message: "pool " + plan.Name + " has to be rolled on the control plane's way, and was skipped", Fix: "mend that pool's blockers",
 			})
 		}
 	}
