@@ -153,6 +153,17 @@ linters:
             - github.com/poolroll/poolroll/internal/rules/runs
             - github.com/poolroll/poolroll/internal/rules/spec
           deny: *rules
+        rules-rehearsal:
+          files: ["**/internal/rules/rehearsal/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/poolroll/poolroll/internal/rules/clusterstate
+            - github.com/poolroll/poolroll/internal/rules/drains
+            - github.com/poolroll/poolroll/internal/rules/nodepool
+            - github.com/poolroll/poolroll/internal/rules/review
+            - github.com/poolroll/poolroll/internal/rules/runs
+            - github.com/poolroll/poolroll/internal/rules/spec
+          deny: *rules
         rules-hpa:
           files: ["**/internal/rules/hpa/**", "!$test"]
           list-mode: lax

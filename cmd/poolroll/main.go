@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/poolroll/poolroll/internal/control"
 	"github.com/poolroll/poolroll/internal/doctor"
+	"github.com/poolroll/poolroll/internal/rehearse"
 	"github.com/poolroll/poolroll/internal/view"
 	"github.com/poolroll/poolroll/workers"
 )
@@ -78,15 +80,26 @@ Exit status: 0 done, 1 failed or cancelled, 2 bad usage or input, 3 blockers fou
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.PersistentFlags().BoolFunc(rehearse.TiedFlag, "end when standard input closes", func(string) error {
+		go endWithInput()
+		return nil
+	})
+	cobra.CheckErr(root.PersistentFlags().MarkHidden(rehearse.TiedFlag))
 	root.AddCommand(
 		newInitCommand(), newValidateCommand(), newSchemaCommand(), newReportCommand(), newHistoryCommand(),
-		newNodesCommand(), newDoctorCommand(), newPlanCommand(), newUpgradeCommand(), newStatusCommand(), newRollbackCommand(),
+		newNodesCommand(), newDoctorCommand(), newPlanCommand(), newRehearseCommand(), newUpgradeCommand(), newStatusCommand(), newRollbackCommand(),
 		newPauseCommand(), newResumeCommand(), newApproveCommand(), newSkipSoakCommand(), newCancelCommand(),
 		newSkipWaitCommand(), newNodeCommand(), newSetCommand(),
 		newLimitsCommand(), newCleanupCommand(), newTriggerCommand(), newEventsCommand(), newHPACommand(),
 		newServeCommand(), newWorkerCommand(), newAgentCommand(), newWebhookCommand(), newVersionCommand(),
 	)
 	return root
+}
+
+// endWithInput keeps a rehearsed run from outliving its rehearsal. It ends as a crash would, which loses nothing.
+func endWithInput() {
+	_, _ = io.Copy(io.Discard, os.Stdin) // An error ends the input too.
+	os.Exit(exitFailed)
 }
 
 // group is a command that only holds others. An unknown one is bad usage.

@@ -81,7 +81,12 @@ const (
 func makePlan(ctx context.Context, input workflows.UpgradeInput, purpose planPurpose) (runs.Plan, error) {
 	planner := activities.New(activities.Config{OpenProvider: workers.OpenProvider})
 	defer planner.Close()
+	return planWith(ctx, planner.PlanCluster, input, purpose)
+}
 
+func planWith(
+	ctx context.Context, planCluster func(context.Context, activities.PlanRequest) (runs.Plan, error), input workflows.UpgradeInput, purpose planPurpose,
+) (runs.Plan, error) {
 	if err := checkClusterNames(input.Upgrade, input.Options); err != nil {
 		return runs.Plan{}, err
 	}
@@ -98,7 +103,7 @@ func makePlan(ctx context.Context, input workflows.UpgradeInput, purpose planPur
 	for i := range requests {
 		requests[i].Compare = purpose == toShow
 	}
-	plans, errs := readEach(ctx, planner.PlanCluster, requests)
+	plans, errs := readEach(ctx, planCluster, requests)
 	if ctx.Err() != nil {
 		return runs.Plan{}, ctx.Err()
 	}
@@ -192,10 +197,12 @@ func nodesOrNothing(options *runs.Options) cobra.PositionalArgs {
 
 // refuseEmpty keeps an unset shell variable from widening a command to the whole fleet.
 func refuseEmpty(command *cobra.Command, flags ...string) {
+	const everything = " to take in everything"
+	without := map[string]string{"cluster": everything, "pool": everything, "node": everything, "selector": everything}
 	command.PreRunE = func(*cobra.Command, []string) error {
 		for _, name := range flags {
 			if flag := command.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == flag.DefValue {
-				return badInput(fmt.Errorf("--%s is empty; give it a value, or leave it out to take in everything", name))
+				return badInput(fmt.Errorf("--%s is empty; give it a value, or leave it out%s", name, without[name]))
 			}
 		}
 		return nil

@@ -83,13 +83,16 @@ type planLine struct {
 	Plan runs.Plan `json:"plan"`
 }
 
+func purposeOf(options runs.Options) planPurpose {
+	if options.SkipBlockedPools {
+		return toRunSome
+	}
+	return toRunAll
+}
+
 // start plans a run, and starts it unless there are blockers.
 func (f *runFlags) start(command *cobra.Command, s session, input workflows.UpgradeInput) error {
-	purpose := toRunAll
-	if input.Options.SkipBlockedPools {
-		purpose = toRunSome
-	}
-	plan, err := makePlan(command.Context(), input, purpose)
+	plan, err := makePlan(command.Context(), input, purposeOf(input.Options))
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@
 //	review        the findings of a plan
 //	inventory     how far behind each Node is
 //	journey       a control plane's hops, and the Jobs of hooks
+//	rehearsal     the copy of a cluster, and what its upgrade in the sandbox means
 //	hpa           the federated HPA
 //
 // Most rules run in activities. A history keeps their results, so they are free to change. Those that run inside a

@@ -17,6 +17,11 @@ var reportPage string
 
 // ReportPage writes a report as one HTML page that loads nothing.
 func ReportPage(out io.Writer, report runs.Report) error {
+	return writePage(out, report, runs.Title(report.Name, report.Rollback), nil)
+}
+
+// writePage puts more sections before the record's.
+func writePage(out io.Writer, report runs.Report, title string, more []section) error {
 	whole := max(time.Second, report.At.Sub(report.Started))
 	// A node that was stopped from outside never ended its last step.
 	end := func(span runs.Span) time.Time { return cmp.Or(span.To, report.At) }
@@ -24,8 +29,9 @@ func ReportPage(out io.Writer, report runs.Report) error {
 		return float64(int(10000*to.Sub(from).Seconds()/whole.Seconds())) / 100
 	}
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"title": runs.Title, "elapsed": elapsed, "stamp": stamp, "measured": measured, "order": orderLine, "result": resultOf,
-		"facts": factsOf, "record": recordOf, "indented": func(file spec.Upgrade) (string, error) {
+		"title": func() string { return title }, "elapsed": elapsed, "stamp": stamp, "measured": measured, "order": orderLine, "result": resultOf,
+		"facts": factsOf, "record": func() []section { return append(more, recordOf(report)...) },
+		"indented": func(file spec.Upgrade) (string, error) {
 			text, err := json.MarshalIndent(file, "", "  ")
 			return string(text), err
 		},

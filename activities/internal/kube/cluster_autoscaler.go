@@ -26,6 +26,13 @@ type lastAutoscaler struct {
 	at     time.Time
 }
 
+type noConfigMaps struct{}
+
+// WithoutConfigMaps returns a context under which the autoscaler's status is not read.
+func WithoutConfigMaps(ctx context.Context) context.Context {
+	return context.WithValue(ctx, noConfigMaps{}, true)
+}
+
 // ClusterAutoscaler looks for a cluster autoscaler that runs as a workload. What cannot be read is no sign of one.
 func (c *Cluster) ClusterAutoscaler(ctx context.Context) clusterstate.Autoscaler {
 	last := &c.autoscaler
@@ -60,7 +67,7 @@ func (c *Cluster) autoscalerSigns(ctx context.Context, install clusterstate.Auto
 			}
 		}
 	}
-	if time.Now().Before(signs.LeaseEnds) {
+	if time.Now().Before(signs.LeaseEnds) || ctx.Value(noConfigMaps{}) != nil {
 		return signs
 	}
 	status, err := c.client.CoreV1().ConfigMaps(install.Namespace).Get(ctx, install.Status, metav1.GetOptions{})

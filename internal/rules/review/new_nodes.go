@@ -94,6 +94,15 @@ func (r *reviewer) imagineNewNode(started []*corev1.Node, needs []clusterstate.N
 	return atBest, atWorst
 }
 
+// NewNodeLike returns an old node with what the pool's settings give a new one, and without the labels that were set by hand.
+func NewNodeLike(subject Review, old *corev1.Node) *corev1.Node {
+	r := newReviewer(subject)
+	node := old.DeepCopy()
+	maps.DeleteFunc(node.Labels, func(key, _ string) bool { return r.originOf(key, old) == byHand })
+	r.applySettings(node)
+	return node
+}
+
 // upgradedNodes are the pool's nodes that the roll keeps.
 func (r *reviewer) upgradedNodes() (nodes []*corev1.Node) {
 	for _, m := range r.members {

@@ -12,9 +12,9 @@ import (
 
 // What an estimate assumes of a real cloud.
 const (
-	assumedBoot   = 3 * time.Minute
+	AssumedBoot   = 3 * time.Minute
 	assumedDrain  = 2 * time.Minute
-	assumedDelete = time.Minute
+	AssumedDelete = time.Minute
 	// assumedSetUp is the time to make, update and delete a spare, or for the steps that direct has in their place.
 	assumedSetUp = 5 * time.Minute
 )
@@ -23,7 +23,7 @@ const (
 func (p PoolPlan) estimate() spec.Duration {
 	window := max(1, p.Surge+p.Settings.MaxUnavailable.Of(p.Size))
 	rounds := (p.Exchanges + window - 1) / window
-	round := assumedBoot + max(assumedDrain+p.Settings.Soak.Std(), p.Settings.LoadBalancerDelay.Std()) + assumedDelete
+	round := AssumedBoot + max(assumedDrain+p.Settings.Soak.Std(), p.Settings.LoadBalancerDelay.Std()) + AssumedDelete
 	total := time.Duration(rounds) * round
 	if p.Moves > 1 || p.Settings.Strategy == spec.Replace {
 		total += assumedSetUp

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -43,6 +44,9 @@ func run() int {
 		folderCommand("show", "Print a running sandbox's pools and machines as JSON", func(ctx context.Context, dir string) error {
 			return sandbox.Show(ctx, dir, root.OutOrStdout())
 		}),
+		folderCommand("record", "Print what has happened in the copies of real clusters as JSON", func(ctx context.Context, dir string) error {
+			return sandbox.Record(ctx, dir, root.OutOrStdout())
+		}),
 		folderCommand("sign-out", "Let every cloud's credentials expire", sandbox.SignOut),
 		folderCommand("sign-in", "Sign in to every cloud again", sandbox.SignIn),
 	)
@@ -63,17 +67,27 @@ func run() int {
 
 func upCommand() *cobra.Command {
 	var options sandbox.Options
+	var tied bool
 	command := &cobra.Command{
 		Use:   "up -f FILE --dir DIR",
 		Short: "Run the sandbox that a file describes, until SIGTERM or Ctrl-C",
 		Args:  cobra.MatchAll(cobra.NoArgs, needs("file", "dir")),
 		RunE: func(command *cobra.Command, _ []string) error {
-			return sandbox.Up(command.Context(), options, command.ErrOrStderr())
+			ctx, stop := context.WithCancel(command.Context())
+			defer stop()
+			if tied {
+				go func() {
+					_, _ = io.Copy(io.Discard, command.InOrStdin()) // An error ends the input too.
+					stop()
+				}()
+			}
+			return sandbox.Up(ctx, options, command.ErrOrStderr())
 		},
 	}
 	flags := command.Flags()
 	flags.StringVarP(&options.File, "file", "f", "", "the sandbox file, in YAML or JSON")
 	flags.StringVar(&options.Dir, "dir", "", "the folder for env, fleet.yaml, kubeconfigs and logs")
+	flags.BoolVar(&tied, "tied", false, "stop when standard input closes, as it does when the starter dies")
 	flags.Float64Var(&options.HeartbeatFactor, "heartbeat-factor", 5, "slows node heartbeats, and the noticing of a dead node, by this factor")
 	return command
 }

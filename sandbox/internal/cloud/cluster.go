@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/poolroll/poolroll/sandbox/internal/clock"
 	"github.com/poolroll/poolroll/sandbox/internal/spec"
 )
 
@@ -33,6 +34,10 @@ type Cluster struct {
 	life context.Context
 	log  *slog.Logger
 
+	// These two are nil unless the cluster is a copy.
+	likenesses Likenesses
+	clock      *clock.Clock
+
 	restarting sync.Mutex
 	// edges counts the starts and ends of restarts, so it is odd during one.
 	edges atomic.Int64
@@ -42,6 +47,7 @@ type Cluster struct {
 	started  bool
 	machines map[string]*Machine // by Node name, until terminated
 	launches int                 // all so far, to number addresses
+	peaks    map[string]int      // by copied pool
 	// How many launches each of these faults has yet to spoil.
 	neverRegister, neverReady int
 }
@@ -84,9 +90,29 @@ const realBoot = 2 * time.Minute
 
 // Scale shrinks one of the real cloud's waits as much as timings.boot shrinks a real boot of two
 // minutes: with the default boot of 2s, a minute becomes a second. It is never below 1/1200.
+// In a copy it shrinks at least as much as the clock's speed says.
 func (c *Cluster) Scale(wait time.Duration) time.Duration {
-	boot := max(c.Spec.Timings.Boot.Duration, 100*time.Millisecond)
-	return time.Duration(float64(wait) * float64(boot) / float64(realBoot))
+	return time.Duration(float64(wait) * c.share(func(speed clock.Speed) float64 { return speed.Idle }))
+}
+
+// Spend waits for what takes the real cloud this long. A copy counts it in full.
+func (c *Cluster) Spend(ctx context.Context, wait time.Duration) error {
+	return c.sleep(ctx, time.Duration(float64(wait)*c.share(func(clock.Speed) float64 { return 1 })))
+}
+
+// drainLimit stretches a scaled limit, since a copy's clock is slower during a drain.
+func (c *Cluster) drainLimit(scaled time.Duration) time.Duration {
+	idle := c.share(func(speed clock.Speed) float64 { return speed.Idle })
+	draining := c.share(func(speed clock.Speed) float64 { return speed.Draining })
+	return time.Duration(float64(scaled) * draining / idle)
+}
+
+func (c *Cluster) share(speedOf func(clock.Speed) float64) float64 {
+	share := float64(max(c.Spec.Timings.Boot.Duration, 100*time.Millisecond)) / float64(realBoot)
+	if c.clock == nil {
+		return share
+	}
+	return min(share, 1/speedOf(c.clock.Speed()))
 }
 
 // Throttled draws whether to refuse a call as too many. Ask once per call, before acting on it.

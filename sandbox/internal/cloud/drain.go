@@ -46,7 +46,7 @@ func (c *Cluster) Drain(ctx context.Context, node string, timeout time.Duration)
 	if err := c.Cordon(ctx, node, true); err != nil {
 		return err
 	}
-	deadline := time.Now().Add(timeout)
+	deadline := time.Now().Add(c.drainLimit(timeout))
 	for {
 		left, err := c.evictFrom(ctx, node)
 		if err != nil || len(left) == 0 {

@@ -50,6 +50,8 @@ type Emulator interface {
 	Env() []Var
 	// Location returns what goes under the cluster's aks, gke or eks key in an upgrade file.
 	Location(cluster string) map[string]string
+	// ZoneName returns what a cluster's Nodes call the zone of this number.
+	ZoneName(cluster string, number int) string
 	// Pools returns the cluster's pools as they are now, empty ones included.
 	Pools(cluster string) []Pool
 	// Authenticate says whose bearer token a client showed to the cluster's API server. That user

@@ -25,6 +25,7 @@ type MachineSpec struct {
 	// ID is the cloud's name for the machine, as `show` prints it.
 	ID string
 	// Name is the Node's. It can be used again once its machine is terminated.
+	// A copy's first machines get their real Nodes' names in its place.
 	Name       string
 	ProviderID string
 	// Zone is the value of topology.kubernetes.io/zone, and ZoneNumber its number from 1.
@@ -65,8 +66,10 @@ type Machine struct {
 
 	cluster         *Cluster
 	joins, getReady bool
-	joined          atomic.Bool
-	booted, gone    chan struct{}
+	// likeness is nil unless the machine is of a copied pool.
+	likeness     *corev1.Node
+	joined       atomic.Bool
+	booted, gone chan struct{}
 	// wanted ends when the machine is told to terminate.
 	wanted    context.Context
 	terminate context.CancelFunc
@@ -92,7 +95,8 @@ func (c *Cluster) Launch(s MachineSpec) (*Machine, error) {
 		booted: make(chan struct{}), gone: make(chan struct{}),
 	}
 	m.wanted, m.terminate = context.WithCancel(context.Background())
-	c.machines[s.Name] = m
+	c.disguise(m)
+	c.machines[m.Name] = m
 	switch {
 	case !c.started:
 		close(m.booted)
@@ -166,13 +170,11 @@ func (m *Machine) Gone() <-chan struct{} { return m.gone }
 func (m *Machine) boot() {
 	defer close(m.booted)
 	timings := m.cluster.Spec.Timings
-	select {
-	case <-m.cluster.life.Done():
-	case <-m.wanted.Done():
-	case <-time.After(timings.Boot.Duration + rand.N(timings.BootJitter.Duration+1)):
-		if m.joins {
-			m.joined.Store(m.persist(m.wanted, "register node", m.register))
-		}
+	booting, abort := context.WithCancel(m.cluster.life)
+	defer abort()
+	defer context.AfterFunc(m.wanted, abort)()
+	if m.cluster.sleep(booting, timings.Boot.Duration+rand.N(timings.BootJitter.Duration+1)) == nil && m.joins {
+		m.joined.Store(m.persist(m.wanted, "register node", m.register))
 	}
 }
 
@@ -183,7 +185,7 @@ func (m *Machine) awaitEnd() {
 		return
 	case <-m.wanted.Done():
 	}
-	if Sleep(c.life, c.Spec.Timings.Delete.Duration) != nil || !m.persist(c.life, "remove node", m.deregister) {
+	if c.sleep(c.life, c.Spec.Timings.Delete.Duration) != nil || !m.persist(c.life, "remove node", m.deregister) {
 		return
 	}
 	c.mu.Lock()

@@ -56,6 +56,9 @@ func (m *Machine) node() *corev1.Node {
 			},
 		},
 	}
+	if m.likeness != nil {
+		node = liken(node, m.likeness)
+	}
 	if !m.getReady {
 		node.Annotations = map[string]string{ReadyAnnotation: string(corev1.ConditionFalse)}
 	}

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
@@ -120,4 +122,26 @@ func (p *Plane) checkDeployments(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// AwaitStatuses waits until the controllers have worked out what a restored cluster's budgets, quotas and workloads stand at.
+func (p *Plane) AwaitStatuses(ctx context.Context) error {
+	return p.Await(ctx, "the controllers", func(ctx context.Context) error {
+		all := metav1.ListOptions{}
+		budgets, budgetsErr := p.Client.PolicyV1().PodDisruptionBudgets("").List(ctx, all)
+		quotas, quotasErr := p.Client.CoreV1().ResourceQuotas("").List(ctx, all)
+		deployments, deploymentsErr := p.Client.AppsV1().Deployments("").List(ctx, all)
+		if err := errors.Join(budgetsErr, quotasErr, deploymentsErr); err != nil {
+			return err
+		}
+		switch {
+		case slices.ContainsFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return len(b.Status.Conditions) == 0 }):
+			return errors.New("a budget has no status")
+		case slices.ContainsFunc(quotas.Items, func(q corev1.ResourceQuota) bool { return len(q.Status.Hard) < len(q.Spec.Hard) }):
+			return errors.New("a quota has no status")
+		case slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ObservedGeneration == 0 }):
+			return errors.New("a Deployment has no status")
+		}
+		return nil
+	})
 }

@@ -18,7 +18,7 @@ const (
 	stagesFile        = "stages.yaml"
 )
 
-// controllers are those that workloads, volumes, budgets, garbage collection and nodes need.
+// controllers are those that workloads, volumes, budgets, clean-up and nodes need.
 var controllers = []string{
 	"cronjob-controller",
 	"daemonset-controller",
@@ -38,7 +38,6 @@ var controllers = []string{
 	"disruption-controller",
 	"resourcequota-controller",
 
-	"garbage-collector-controller",
 	"namespace-controller",
 	"pod-garbage-collector-controller",
 	"ttl-after-finished-controller",
@@ -115,8 +114,12 @@ func (p *Plane) controllerManagerFlags() []string {
 			"--horizontal-pod-autoscaler-cpu-initialization-period=0s",
 		)
 	}
+	running := strings.Join(controllers, ",")
+	if p.Restore == nil {
+		running += ",garbage-collector-controller"
+	}
 	return append(flags,
-		"--controllers="+strings.Join(controllers, ","),
+		"--controllers="+running,
 		"--node-monitor-period="+p.Heartbeat.MonitorPeriod.String(),
 		"--node-monitor-grace-period="+p.Heartbeat.MonitorGrace.String(),
 		// The default is a folder under /usr, which it would try to create.

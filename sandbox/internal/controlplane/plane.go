@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
@@ -25,8 +26,12 @@ import (
 	"github.com/poolroll/poolroll/sandbox/internal/spec"
 )
 
-//go:embed stages.yaml
-var stages []byte
+var (
+	//go:embed node_stages.yaml
+	nodeStages []byte
+	//go:embed pod_stages.yaml
+	podStages []byte
+)
 
 // AdminGroup is the group whose members may do anything.
 const AdminGroup = "system:masters"
@@ -46,6 +51,9 @@ type Config struct {
 	// ReviewCA is the PEM of the authority behind it.
 	ReviewURL string
 	ReviewCA  []byte
+	// Restore is set for the copy of a cluster. It fills the etcd at a URL before anything reads that.
+	// Such a plane has no garbage collector, since owners may be missing, and its kwok leaves pods alone.
+	Restore func(ctx context.Context, etcdURL string) error
 }
 
 // Plane is a control plane whose address and credentials are known before it runs.
@@ -104,6 +112,10 @@ func (p *Plane) writeFiles(identity pki.Identity) error {
 	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
 		return err
 	}
+	stages := nodeStages
+	if p.Restore == nil {
+		stages = slices.Concat(nodeStages, []byte("---\n"), podStages)
+	}
 	statusUpdate := strconv.AppendInt(nil, p.Heartbeat.StatusUpdate.Milliseconds(), 10)
 	for name, content := range map[string][]byte{
 		caFile:            identity.CA,
@@ -131,6 +143,11 @@ func (p *Plane) Run(ctx context.Context, setUp func(context.Context) error) erro
 		// Each client would wait a second or more after finding its server absent.
 		if err := p.awaitEtcd(ctx); err != nil {
 			return err
+		}
+		if p.Restore != nil {
+			if err := p.Restore(ctx, p.etcdPort.url("http")); err != nil {
+				return err
+			}
 		}
 		deprecated, err := p.deprecatedAPIsEnv()
 		if err != nil {

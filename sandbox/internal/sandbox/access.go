@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -38,7 +39,8 @@ func (s *sandbox) writeEnv() error {
 			}
 		}
 	}
-	return writeFile(s.dir.env(), text)
+	asJSON, err := json.Marshal(written)
+	return errors.Join(err, writeFile(s.dir.env(), text), writeFile(s.dir.envJSON(), asJSON))
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]*$`)

@@ -21,6 +21,11 @@ func Show(ctx context.Context, dir string, out io.Writer) error {
 	return ask(ctx, dir, http.MethodGet, showPath, out)
 }
 
+// Record writes what has happened in the copies of the sandbox that runs in dir, as JSON.
+func Record(ctx context.Context, dir string, out io.Writer) error {
+	return ask(ctx, dir, http.MethodGet, recordPath, out)
+}
+
 // SignOut ends the sign-in to every cloud of the sandbox that runs in dir.
 func SignOut(ctx context.Context, dir string) error {
 	return ask(ctx, dir, http.MethodPost, signOutPath, io.Discard)

@@ -12,6 +12,7 @@ import (
 
 const (
 	showPath    = "/show"
+	recordPath  = "/record"
 	signOutPath = "/sign-out"
 	signInPath  = "/sign-in"
 	restartPath = "/restart"
@@ -22,6 +23,7 @@ const (
 func (s *sandbox) controlHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+showPath, func(w http.ResponseWriter, _ *http.Request) { s.reply(w, s.inventory()) })
+	mux.HandleFunc("GET "+recordPath, func(w http.ResponseWriter, _ *http.Request) { s.reply(w, s.record()) })
 	mux.HandleFunc("POST "+signOutPath, func(http.ResponseWriter, *http.Request) {
 		for _, session := range s.sessions() {
 			session.SignOut()

@@ -18,6 +18,7 @@ func (f folder) path(names ...string) string {
 }
 
 func (f folder) env() string                      { return f.path("env") }
+func (f folder) envJSON() string                  { return f.path("env.json") }
 func (f folder) fleet() string                    { return f.path("fleet.yaml") }
 func (f folder) ready() string                    { return f.path("ready") }
 func (f folder) ca() string                       { return f.path("ca.pem") }

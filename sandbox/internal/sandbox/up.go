@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/poolroll/poolroll/sandbox/internal/clock"
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 	"github.com/poolroll/poolroll/sandbox/internal/controlplane"
 	"github.com/poolroll/poolroll/sandbox/internal/karpenter"
@@ -40,6 +41,8 @@ type sandbox struct {
 	emulators []cloud.Emulator
 	// karpenterPath is empty unless a cluster has a NodePool.
 	karpenterPath string
+	// clock is that of the clusters that are copies.
+	clock *clock.Clock
 
 	dir      folder
 	identity pki.Identity
@@ -58,6 +61,8 @@ type cluster struct {
 	metrics *server
 	// karpenter is nil unless the cluster has a NodePool.
 	karpenter *karpenter.Cloud
+	// copy is nil unless the cluster is one.
+	copy *clusterCopy
 	// started is closed when the first machines have their Nodes.
 	started, ready chan struct{}
 }
@@ -97,7 +102,7 @@ func load(options Options) (*sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sandbox{file: options.File, heartbeat: heartbeat}
+	s := &sandbox{file: options.File, heartbeat: heartbeat, clock: clock.New(file.Speed)}
 	for i, c := range file.Clusters {
 		objects, err := manifest.Load(c.Manifests)
 		if err != nil {
@@ -108,7 +113,11 @@ func load(options Options) (*sandbox, error) {
 				return nil, fmt.Errorf("%s: clusters[%d] has a Karpenter pool, but %w", options.File, i, err)
 			}
 		}
-		s.clusters = append(s.clusters, &cluster{spec: c, objects: objects, started: make(chan struct{}), ready: make(chan struct{})})
+		added := &cluster{spec: c, objects: objects, started: make(chan struct{}), ready: make(chan struct{})}
+		if err := added.loadCopy(s.clock); err != nil {
+			return nil, fmt.Errorf("%s: clusters[%d]: copy: %w", options.File, i, err)
+		}
+		s.clusters = append(s.clusters, added)
 	}
 	return s, nil
 }
@@ -134,6 +143,7 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 			QuickAutoscaling: c.spec.Metrics,
 			ReviewURL:        control.url + reviewPath + c.spec.Name,
 			ReviewCA:         s.identity.CA,
+			Restore:          c.restorer(),
 		})
 		if err != nil {
 			return err
@@ -141,6 +151,10 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 		s.closers = append(s.closers, c.plane.Close)
 		c.machines = cloud.NewCluster(ctx, c.spec, c.plane.Server, c.plane.Client, s.log)
 		c.machines.Restart = c.restart
+		if c.copy != nil {
+			c.copy.log = s.log
+			c.machines.Copy(c.copy.Copy, s.clock)
+		}
 		if c.spec.Metrics {
 			if c.metrics, err = s.listen(); err != nil {
 				return err
@@ -152,6 +166,9 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	for _, c := range s.clusters {
+		if c.copy != nil {
+			c.copy.realZones = c.copy.MoveTo(func(number int) string { return c.emulator.ZoneName(c.spec.Name, number) })
+		}
 		if c.spec.HasKarpenter() {
 			if c.karpenter, err = karpenter.NewCloud(c.machines, c.emulator.Location(c.spec.Name)["region"]); err != nil {
 				return err
@@ -165,6 +182,9 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 func (s *sandbox) run(ctx context.Context, progress io.Writer) error {
 	began := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
+	if slices.ContainsFunc(s.clusters, func(c *cluster) bool { return c.copy != nil }) {
+		go s.clock.Run(ctx)
+	}
 	for _, c := range s.clusters {
 		group.Go(func() error { return c.blame(c.plane.Run(ctx, c.populate)) })
 		if c.karpenter != nil {
@@ -214,6 +234,11 @@ func (c *cluster) populate(ctx context.Context) error {
 		return err
 	}
 	close(c.started)
+	if c.copy != nil {
+		if err := c.bringToLife(ctx); err != nil {
+			return err
+		}
+	}
 	if c.karpenter != nil {
 		if err := c.karpenter.AwaitClaims(ctx, c.plane); err != nil {
 			return err
@@ -234,7 +259,11 @@ func (c *cluster) populate(ctx context.Context) error {
 	if err := c.plane.AwaitNodes(ctx); err != nil {
 		return err
 	}
-	if err := c.plane.AwaitPlacement(ctx); err != nil {
+	settled := c.plane.AwaitPlacement
+	if c.copy != nil {
+		settled = c.plane.AwaitStatuses
+	}
+	if err := settled(ctx); err != nil {
 		return err
 	}
 	close(c.ready)

@@ -15,6 +15,8 @@ import (
 	goyaml "go.yaml.in/yaml/v3"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/poolroll/poolroll/sandbox/internal/clock"
 )
 
 // Load reads a sandbox file in YAML or JSON.
@@ -27,11 +29,16 @@ func Load(path string) (Sandbox, error) {
 	if err != nil {
 		return Sandbox{}, fmt.Errorf("%s: %w", path, err)
 	}
-	for _, cluster := range sandbox.Clusters {
-		for i, manifest := range cluster.Manifests {
-			if !filepath.IsAbs(manifest) {
-				cluster.Manifests[i] = filepath.Join(filepath.Dir(path), manifest)
-			}
+	resolve := func(name *string) {
+		if *name != "" && !filepath.IsAbs(*name) {
+			*name = filepath.Join(filepath.Dir(path), *name)
+		}
+	}
+	for i := range sandbox.Clusters {
+		cluster := &sandbox.Clusters[i]
+		resolve(&cluster.Copy)
+		for j := range cluster.Manifests {
+			resolve(&cluster.Manifests[j])
 		}
 	}
 	return sandbox, nil
@@ -48,11 +55,13 @@ func Parse(data []byte) (Sandbox, error) {
 	}
 	var file struct {
 		Clusters []json.RawMessage `json:"clusters"`
+		Speed    clock.Speed       `json:"speed"`
 	}
+	file.Speed = clock.Speed{Idle: 1, Draining: 1}
 	if err := decode(data, &file); err != nil {
 		return Sandbox{}, err
 	}
-	var sandbox Sandbox
+	sandbox := Sandbox{Speed: file.Speed}
 	for i, raw := range file.Clusters {
 		cluster, err := parseCluster(raw)
 		if err != nil {

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"time"
+
+	"github.com/poolroll/poolroll/sandbox/internal/clock"
 )
 
 // Cloud names an emulated cloud.
@@ -22,9 +24,14 @@ const (
 // MaxZones is how many zones every emulated region has. They are numbered from 1.
 const MaxZones = 3
 
+// MaxCopiedZones is how many the regions of EKS and GKE have for the copy of a cluster.
+const MaxCopiedZones = 6
+
 // Sandbox is a whole file, checked and with its defaults filled in.
 type Sandbox struct {
 	Clusters []Cluster
+	// Speed is that of the clock which the copies share.
+	Speed clock.Speed
 }
 
 // Cluster is one control plane and its pools.
@@ -38,8 +45,10 @@ type Cluster struct {
 	DeprecatedAPIs []DeprecatedAPI `json:"deprecatedAPIs"`
 	// Manifests are files to apply at start-up. Load resolves them against the file's folder.
 	Manifests []string `json:"manifests"`
-	Timings   Timings  `json:"timings"`
-	Faults    Faults   `json:"faults"`
+	// Copy is the file with a real cluster's objects, if this is the copy of one. Load resolves it too.
+	Copy    string  `json:"copy"`
+	Timings Timings `json:"timings"`
+	Faults  Faults  `json:"faults"`
 	// Metrics serves metrics.k8s.io, and makes the HPA controller quick.
 	Metrics bool `json:"metrics"`
 }
@@ -67,6 +76,12 @@ type Pool struct {
 	// ExpireAfter is the lifetime of the NodeClaims that a NodePool starts with. Zero is Karpenter's default.
 	ExpireAfter Duration `json:"expireAfter"`
 
+	// CopiedAs is the value by which a copy's Nodes name the pool. The default is its name.
+	CopiedAs string `json:"copiedAs"`
+	// CopiedZones and CopiedPlaces are set for a copy: the numbers of its zones, and of each first machine's.
+	CopiedZones  []int `json:"-"`
+	CopiedPlaces []int `json:"-"`
+
 	// Only the block of the cluster's own cloud may be set. Its emulator reads it with Extras.
 	AKS json.RawMessage `json:"aks"`
 	GKE json.RawMessage `json:"gke"`
@@ -84,7 +99,23 @@ func (p Pool) Extras(into any) error {
 }
 
 // Zone returns the number of the zone that the pool's i-th machine starts in, with i from 0.
-func (p Pool) Zone(i int) int { return i%max(p.Zones, 1) + 1 }
+func (p Pool) Zone(i int) int {
+	if p.CopiedPlaces != nil {
+		return p.CopiedPlaces[i]
+	}
+	return i%max(p.Zones, 1) + 1
+}
+
+// ZoneNumbers returns the zones that the pool spans.
+func (p Pool) ZoneNumbers() (numbers []int) {
+	if p.CopiedZones != nil {
+		return p.CopiedZones
+	}
+	for zone := range p.Zones {
+		numbers = append(numbers, zone+1)
+	}
+	return numbers
+}
 
 func (p Pool) blocks() map[Cloud]json.RawMessage {
 	set := map[Cloud]json.RawMessage{}

@@ -16,9 +16,15 @@ var clusterName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_-]{0,38}[A-Za-z0-9
 // A pool's name is a label value. Each emulator adds its cloud's own rule.
 var poolName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$`)
 
+// An Auto Scaling group's name is in no label, and may have any printable character but a colon.
+var groupName = regexp.MustCompile(`^[ -9;-~]{1,255}$`)
+
 func (s Sandbox) validate() error {
 	if len(s.Clusters) == 0 {
 		return errors.New("clusters: list at least one")
+	}
+	if s.Speed.Draining < 1 || s.Speed.Idle < s.Speed.Draining || s.Speed.Idle > 1000 {
+		return errors.New("speed: idle must be from 1 to 1000, and draining from 1 to idle")
 	}
 	seen := map[string]bool{}
 	for i, cluster := range s.Clusters {
@@ -66,7 +72,7 @@ func (c Cluster) validate() error {
 
 func (p Pool) validate(cloud Cloud) error {
 	switch {
-	case !poolName.MatchString(p.Name):
+	case !poolName.MatchString(p.Name) && (!p.SelfManaged || !groupName.MatchString(p.Name)):
 		return fmt.Errorf("name: %q must be 1 to 63 letters and digits, with -, _ or . between them", p.Name)
 	case p.Nodes < 0 || p.Nodes > 5000:
 		return fmt.Errorf("nodes: %d must be from 0 to 5000", p.Nodes)

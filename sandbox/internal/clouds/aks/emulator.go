@@ -140,6 +140,10 @@ func (e *emulator) Env() []cloud.Var {
 	}
 }
 
+func (*emulator) ZoneName(_ string, number int) string { return zoneName(number) }
+
+func zoneName(number int) string { return fmt.Sprintf("%s-%d", region, number) }
+
 func (e *emulator) Location(cluster string) map[string]string {
 	return map[string]string{"subscription": subscription, "resourceGroup": resourceGroup, "cluster": cluster}
 }

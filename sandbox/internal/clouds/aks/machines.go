@@ -96,7 +96,7 @@ func (p *pool) launch(instance, zone int) (*machine, *fault) {
 	}
 	maps.Copy(s.Labels, p.nodeLabels())
 	if zone > 0 {
-		s.Zone = fmt.Sprintf("%s-%d", region, zone)
+		s.Zone = zoneName(zone)
 	}
 	if p.OSType == windows {
 		s.OSImage = "Windows Server 2022 Datacenter"
@@ -136,7 +136,7 @@ func (e *emulator) listMachines(r *call) reply {
 			continue
 		}
 		item := object{
-			"id": p.id() + "/machines/" + m.Name, "name": m.Name, "type": "Microsoft.ContainerService/managedClusters/agentPools/machines",
+			"id": p.id() + "/machines/" + m.ID, "name": m.ID, "type": "Microsoft.ContainerService/managedClusters/agentPools/machines",
 			"properties": object{
 				"resourceId": p.resourceID(m.instance, p.cluster.nodeResourceGroup()),
 				"network":    object{"ipAddresses": []object{{"ip": m.IP, "family": "IPv4"}}},
@@ -162,7 +162,7 @@ func (e *emulator) deleteMachines(r *call) reply {
 		return faultf("InvalidRequestContent", "The request content is not valid: %v.", err).fromARM(http.StatusBadRequest)
 	}
 	p := r.pool
-	named := slices.DeleteFunc(p.staying(), func(m *machine) bool { return !slices.Contains(body.Names, m.Name) })
+	named := slices.DeleteFunc(p.staying(), func(m *machine) bool { return !slices.Contains(body.Names, m.ID) })
 	switch {
 	case len(named) == 0 || len(named) != len(body.Names):
 		return invalid("Cannot find any valid machines to delete. Please check your input machine names.").fromAKS(http.StatusBadRequest)

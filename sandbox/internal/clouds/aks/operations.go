@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-
-	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
 
 const (
@@ -69,7 +67,7 @@ func (e *emulator) begin(p *pool, state string, work func(context.Context, *pool
 	go func() {
 		defer cancel()
 		var failure *fault
-		if cloud.Sleep(ctx, p.cluster.Scale(leastOperation)) == nil {
+		if p.cluster.Spend(ctx, leastOperation) == nil {
 			failure = work(ctx, p)
 		}
 		e.mu.Lock()

@@ -131,7 +131,9 @@ func (c *cluster) seedPool(s spec.Pool, x extras) error {
 			p.image = p.imageOf(latestBuild)
 		}
 		zone := 0
-		if len(p.Zones) > 0 {
+		if s.CopiedPlaces != nil {
+			zone = s.Zone(i)
+		} else if len(p.Zones) > 0 {
 			zone = number(p.Zones[i%len(p.Zones)])
 		}
 		if _, f := p.launch(p.nextInstance(), zone); f != nil {
@@ -155,8 +157,8 @@ func (x extras) describe(s spec.Pool) (props properties, given reportedState, er
 		props.OSType = windows
 	}
 	if x.Properties["provisioningState"] == nil {
-		for zone := range s.Zones {
-			props.Zones = append(props.Zones, strconv.Itoa(zone+1))
+		for _, zone := range s.ZoneNumbers() {
+			props.Zones = append(props.Zones, strconv.Itoa(zone))
 		}
 	}
 	all, err := fieldsOf(props)

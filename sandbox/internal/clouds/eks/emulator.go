@@ -128,7 +128,7 @@ func (r *region) locked(step func()) {
 
 // pause waits for what takes the real cloud this long, and reports whether the sandbox still runs.
 func (r *region) pause(wait time.Duration) bool {
-	return cloud.Sleep(r.life, r.cluster.Scale(wait)) == nil
+	return r.cluster.Spend(r.life, wait) == nil
 }
 
 // await polls a condition under the lock, and reports whether it held before the sandbox stopped.
@@ -153,7 +153,7 @@ func subnetID(zone int) string { return fmt.Sprintf("subnet-%017d", zone) }
 // zonesOf returns the numbers of the subnets' zones, or nil if one does not exist.
 func zonesOf(subnets []string) []int {
 	var zones []int
-	for zone := 1; zone <= spec.MaxZones; zone++ {
+	for zone := 1; zone <= spec.MaxCopiedZones; zone++ {
 		if slices.Contains(subnets, subnetID(zone)) {
 			zones = append(zones, zone)
 		}

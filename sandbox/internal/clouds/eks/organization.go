@@ -138,6 +138,10 @@ func (o *organization) regionOf(cluster string) *region {
 	return nil
 }
 
+func (o *organization) ZoneName(cluster string, number int) string {
+	return o.regionOf(cluster).zoneName(number)
+}
+
 func (o *organization) Location(cluster string) map[string]string {
 	r := o.regionOf(cluster)
 	location := map[string]string{"region": r.name, "cluster": r.ClusterName}

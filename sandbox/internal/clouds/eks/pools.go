@@ -96,8 +96,8 @@ func (r *region) addPool(pool spec.Pool) error {
 			p.earlier = i
 		}
 	}
-	for zone := range pool.Zones {
-		p.subnets = append(p.subnets, subnetID(zone+1))
+	for _, zone := range pool.ZoneNumbers() {
+		p.subnets = append(p.subnets, subnetID(zone))
 	}
 	p.types = []string{instanceType("m5", pool.CPU)}
 	if p.Mixed || p.Weighted {

@@ -31,7 +31,7 @@ const (
 )
 
 var (
-	zones = []string{region + "-a", region + "-b", region + "-c"}
+	zones = []string{region + "-a", region + "-b", region + "-c", region + "-f", region + "-g", region + "-h"}
 
 	resourceName = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$`)
 	labelKey     = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,62}$`)
@@ -87,7 +87,7 @@ func newCluster(ctx context.Context, core *cloud.Cluster, index int, emulatorURL
 		labels: map[string]string{"owner": "sandbox"}, fingerprint: randomHex(), templates: map[string]*template{},
 		maintenance: maintenancePolicy{Version: randomHex()},
 	}
-	if slices.ContainsFunc(core.Spec.Pools, func(p spec.Pool) bool { return p.Zones > 1 }) {
+	if slices.ContainsFunc(core.Spec.Pools, func(p spec.Pool) bool { return p.Zones > 1 || p.CopiedZones != nil }) {
 		c.location = region
 	}
 	c.mu.Lock()

@@ -148,6 +148,8 @@ func (e *emulator) Env() []cloud.Var {
 	}
 }
 
+func (*emulator) ZoneName(_ string, number int) string { return zones[number-1] }
+
 func (e *emulator) Location(name string) map[string]string {
 	c := e.clusters[projectOf(name)]
 	if c == nil {

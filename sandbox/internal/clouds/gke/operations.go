@@ -94,7 +94,7 @@ func (c *cluster) begin(kind string, p *pool, do work) (any, *refusal) {
 	c.operations = append(c.operations, o)
 	go func() {
 		defer cancel()
-		err := cloud.Sleep(ctx, c.Scale(operationTime))
+		err := c.Spend(ctx, operationTime)
 		if err == nil {
 			err = do(ctx)
 		}

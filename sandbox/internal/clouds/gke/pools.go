@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
+	"github.com/poolroll/poolroll/sandbox/internal/spec"
 )
 
 // pool is a node pool and its instance groups, one for each zone.
@@ -123,7 +124,7 @@ func (c *cluster) admit(p *nodePool) *refusal {
 		return invalid("Node_pool.maintenance_policy needs a cluster with a release channel.")
 	}
 	if len(p.Locations) == 0 {
-		p.Locations = slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return !strings.HasPrefix(zone, c.location) })
+		p.Locations = slices.DeleteFunc(slices.Clone(zones[:spec.MaxZones]), func(zone string) bool { return !strings.HasPrefix(zone, c.location) })
 	}
 	for i, zone := range p.Locations {
 		if !slices.Contains(zones, zone) || slices.Contains(p.Locations[:i], zone) {

@@ -94,7 +94,11 @@ func (c *cluster) seed(s spec.Pool) error {
 			p.setRelease(c.version(), p.Config.ImageType)
 			c.renewTemplates(p)
 		}
-		c.grow(p.groups[i%len(p.groups)])
+		group := i % len(p.groups)
+		if s.CopiedPlaces != nil {
+			group = slices.Index(s.CopiedZones, s.Zone(i))
+		}
+		c.grow(p.groups[group])
 	}
 	return nil
 }

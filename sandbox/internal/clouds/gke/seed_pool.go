@@ -20,9 +20,9 @@ var (
 // seedPool adds a pool that was there before the sandbox began. What the file
 // gives is laid over GKE's defaults, unless it is a whole reply, which has a selfLink.
 func (c *cluster) seedPool(s spec.Pool, given json.RawMessage) (*pool, error) {
-	definition := nodePool{
-		Version: c.firstVersion(), Locations: slices.Clone(zones[:s.Zones]),
-		Config: nodeConfig{MachineType: fmt.Sprintf("e2-standard-%d", s.CPU)},
+	definition := nodePool{Version: c.firstVersion(), Config: nodeConfig{MachineType: fmt.Sprintf("e2-standard-%d", s.CPU)}}
+	for _, number := range s.ZoneNumbers() {
+		definition.Locations = append(definition.Locations, zones[number-1])
 	}
 	var raw struct {
 		SelfLink string `json:"selfLink"`

@@ -1,0 +1,98 @@
+package standin
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/poolroll/poolroll/sandbox/internal/cloud"
+)
+
+// These annotations say how long a pod takes at real speed.
+const (
+	startAnnotation = "sandbox.poolroll.io/start"
+	stopAnnotation  = "sandbox.poolroll.io/stop"
+)
+
+// starts has a way to cut each pod's start short. Only the handler of pods uses it.
+type starts map[types.UID]context.CancelFunc
+
+// playKubelet leaves a pod that has containers' states as it is, so one that was failing still does.
+func (s *StandIn) playKubelet(c change[corev1.Pod]) {
+	pod := c.after
+	switch {
+	case leaves(c):
+		if abort := s.starts[c.before.UID]; abort != nil {
+			abort()
+			delete(s.starts, c.before.UID)
+		}
+		if pod != nil {
+			go s.stop(pod)
+		}
+	case c.before == nil && pod.DeletionTimestamp != nil:
+		go s.stop(pod)
+	case pod == nil || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" || s.starts[pod.UID] != nil:
+	case pod.Status.Phase == corev1.PodPending && len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0:
+		ctx, abort := context.WithCancel(s.life)
+		s.starts[pod.UID] = abort
+		go s.start(ctx, pod)
+	}
+}
+
+func (s *StandIn) start(ctx context.Context, pod *corev1.Pod) {
+	if s.clock.Sleep(ctx, lengthOf(pod, startAnnotation)) != nil {
+		return
+	}
+	s.persist(ctx, "start a pod", pod, func() error {
+		// The UID keeps the patch from a successor of the same name.
+		patch, err := json.Marshal(struct {
+			Metadata metav1.ObjectMeta `json:"metadata"`
+			Status   corev1.PodStatus  `json:"status"`
+		}{metav1.ObjectMeta{UID: pod.UID}, runningStatus(pod)})
+		if err != nil {
+			return err
+		}
+		_, err = s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+		return err
+	})
+}
+
+func runningStatus(pod *corev1.Pod) corev1.PodStatus {
+	now, ready := metav1.Now(), corev1.ConditionTrue
+	if pod.Annotations[cloud.ReadyAnnotation] == string(corev1.ConditionFalse) {
+		ready = corev1.ConditionFalse
+	}
+	status := corev1.PodStatus{
+		Phase: corev1.PodRunning, StartTime: &now,
+		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: now}},
+	}
+	for _, container := range pod.Spec.Containers {
+		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
+			Name: container.Name, Ready: ready == corev1.ConditionTrue, Started: new(true),
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}},
+		})
+	}
+	return status
+}
+
+func (s *StandIn) stop(pod *corev1.Pod) {
+	grace := time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second
+	if grace == 0 || s.clock.Sleep(s.life, min(lengthOf(pod, stopAnnotation), grace)) != nil {
+		return
+	}
+	s.persist(s.life, "stop a pod", pod, func() error {
+		return s.client.CoreV1().Pods(pod.Namespace).Delete(s.life, pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+		})
+	})
+}
+
+// lengthOf is 0 for a pod that does not say.
+func lengthOf(pod *corev1.Pod, annotation string) time.Duration {
+	length, _ := time.ParseDuration(pod.Annotations[annotation])
+	return length
+}
