@@ -1,4 +1,4 @@
-.PHONY: bench bench-scale build chaos histories demo dist quick race test test-external test-recordings test-released workloads bin/poolroll bin/poolroll-karpenter bin/poolroll-sandbox
+.PHONY: bench bench-scale build chaos histories demo dist quick race rehearsals test test-external test-recordings test-released workloads bin/poolroll bin/poolroll-karpenter bin/poolroll-sandbox
 
 build: bin/poolroll bin/poolroll-sandbox
 
@@ -21,7 +21,7 @@ race: quick
 # counts large tests, and twice as many small ones run in their place.
 GO_TEST = test -count=1 -p 2 -parallel 3 -timeout 45m -ldflags='-s -w' $(TESTFLAGS)
 test: build
-	go $(GO_TEST) -skip '^Test(Chaos$$|Workloads$$|Karpenter)' $$(go list -e ./... | grep -Ev '/poolroll/external(/|$$)')
+	go $(GO_TEST) -skip '^Test(Chaos$$|Workloads$$|Rehearsals$$|Karpenter)' $$(go list -e ./... | grep -Ev '/poolroll/external(/|$$)')
 	go -C sandbox $(GO_TEST) ./...
 
 # These need other programs on PATH. .ci/run lists and installs them.
@@ -52,6 +52,12 @@ test-released: bin/poolroll-$(RELEASED) build
 workloads: SIDE_BY_SIDE = 10
 workloads: build bin/poolroll-karpenter
 	go $(GO_TEST) -timeout 0 -v -run '^TestWorkloads$$' ./e2e -seeds '$(SEEDS)' -side-by-side '$(SIDE_BY_SIDE)'
+
+# docs/rehearse.md describes this one. Each seed has a sandbox of its own, and its time is compared.
+rehearsals: SEEDS = 1-50
+rehearsals: SIDE_BY_SIDE = 2
+rehearsals: build bin/poolroll-karpenter
+	go $(GO_TEST) -timeout 0 -v -run '^TestRehearsals$$' ./e2e -seeds '$(SEEDS)' -side-by-side '$(SIDE_BY_SIDE)'
 
 # docs/performance.md describes these two. The first needs kubectl.
 CASES = .
@@ -86,8 +92,9 @@ bin/poolroll-$(RELEASED):
 
 # Without these the API server calls itself v0.0.0.
 KUBERNETES = k8s.io/component-base/version
+export KUBERNETES_VERSION = -X $(KUBERNETES).gitVersion=v1.36.3 -X $(KUBERNETES).gitMajor=1 -X $(KUBERNETES).gitMinor=36
 bin/poolroll-sandbox:
-	@$(call go-build,sandbox,./cmd/poolroll-sandbox,-X $(KUBERNETES).gitVersion=v1.36.3 -X $(KUBERNETES).gitMajor=1 -X $(KUBERNETES).gitMinor=36)
+	@$(call go-build,sandbox,./cmd/poolroll-sandbox,$(KUBERNETES_VERSION))
 
 # Only a sandbox with a Karpenter pool needs this one.
 bin/poolroll-karpenter:

@@ -29,6 +29,10 @@ for platform in $PLATFORMS; do
 	mkdir -p "$work/$name/deploy"
 	# shellcheck disable=SC2086 # RELEASE_BUILD is variables, a command and its flags.
 	env GOOS="$os" GOARCH="$arch" $RELEASE_BUILD -ldflags="-s -w -X main.releaseVersion=$VERSION" -o "$work/$name/poolroll" ./cmd/poolroll
+	# shellcheck disable=SC2086
+	(cd sandbox && env GOOS="$os" GOARCH="$arch" $RELEASE_BUILD -ldflags="-s -w $KUBERNETES_VERSION" -o "$work/$name/poolroll-sandbox" ./cmd/poolroll-sandbox)
+	# shellcheck disable=SC2086
+	(cd sandbox/karpenter && env GOOS="$os" GOARCH="$arch" $RELEASE_BUILD -ldflags='-s -w' -o "$work/$name/poolroll-karpenter" .)
 	cp -R LICENSE README.md docs examples "$work/$name"
 	cp -R deploy/alerts.yaml deploy/chart deploy/permissions "$work/$name/deploy"
 	# Without the variable, the tar of macOS adds a ._ file beside each one.

@@ -281,18 +281,16 @@ func (r *mixRoll) rollAgain(file string, first mixRun) {
 // rollWaived finds out whether the blockers were needed. They know nothing of the image, so it is made good.
 func (r *mixRoll) rollWaived(blockers []fleet.Finding) {
 	r.mendImage()
-	var waivers []fleet.Waiver
 	var atRisk []string
 	for _, f := range blockers {
 		r.t.Logf("blocker %s: %s %s: %s", f.Code, f.Object.Kind, f.Object.Name, f.Message)
 		r.outcome.blockers = append(r.outcome.blockers, f.Code)
-		waivers = append(waivers, fleet.Waiver{Code: f.Code, Object: strings.TrimPrefix(f.Object.Namespace+"/"+f.Object.Name, "/")})
 		atRisk = append(atRisk, strings.TrimSuffix(f.Object.Name, "-budget"))
 	}
 	slices.Sort(r.outcome.blockers)
 	r.outcome.blockers = slices.Compact(r.outcome.blockers)
 
-	run := r.runUpgrade(r.upgradeFile(func(file *fleet.Upgrade) { file.Waive = waivers }))
+	run := r.runUpgrade(r.upgradeFile(func(file *fleet.Upgrade) { file.Waive = waiversFor(blockers) }))
 	expect := r.expectation(run)
 	switch {
 	case run.status == 1:
@@ -311,4 +309,11 @@ func (r *mixRoll) rollWaived(blockers []fleet.Finding) {
 	// A waiver gives up only the workload that it names, or whose budget it names.
 	expect.GivenUp = ofApps(atRisk...)
 	r.judge("with waivers, ", run, expect)
+}
+
+func waiversFor(blockers []fleet.Finding) (waivers []fleet.Waiver) {
+	for _, f := range blockers {
+		waivers = append(waivers, fleet.Waiver{Code: f.Code, Object: strings.TrimPrefix(f.Object.Namespace+"/"+f.Object.Name, "/")})
+	}
+	return waivers
 }

@@ -29,6 +29,13 @@ import (
 // nativeBoots give a cloud's own drain 30 s, since its limit shrinks with the boot.
 var nativeBoots = map[string]time.Duration{"gke": time.Second, "eks": 4 * time.Second}
 
+func (m mix) boot() time.Duration {
+	if m.strategy == fleet.Native {
+		return nativeBoots[m.flavour.cloud]
+	}
+	return quick.Boot
+}
+
 func (m mix) cluster() string {
 	return m.flavour.seedsCluster() + when(m.strategy == fleet.Native, "-native")
 }
@@ -41,9 +48,7 @@ func newMixWorld(t *testing.T, mixes []mix) *world {
 		i := slices.IndexFunc(clusters, func(c sandboxtest.Cluster) bool { return c.Name == m.cluster() })
 		if i < 0 {
 			added := sandboxtest.Cluster{Name: m.cluster(), Cloud: m.flavour.cloud, Timings: quick, Manifests: manifests(t, priorityClasses()...)}
-			if m.strategy == fleet.Native {
-				added.Timings.Boot = nativeBoots[added.Cloud]
-			}
+			added.Timings.Boot = m.boot()
 			i, clusters = len(clusters), append(clusters, added)
 		}
 		addTenantPool(&clusters[i], m.flavour.seedsPool(m.name(), m.nodes, m.zones))

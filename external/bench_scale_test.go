@@ -33,6 +33,9 @@ func BenchmarkScale(b *testing.B) {
 		{"eks-3000", func(b *testing.B) { rollAtScale(b, "eks", 3000, instant) }},
 		// The emulator's rate limits shrink with the boot, so an instant one would lift them.
 		{"aks-300", func(b *testing.B) { rollAtScale(b, "aks", 300, sandboxtest.Timings{}) }},
+		{"rehearse-managed", func(b *testing.B) { rehearseAtScale(b, "gke", 100) }},
+		{"rehearse-self-managed", func(b *testing.B) { rehearseAtScale(b, "eks", 100) }},
+		{"rehearse-300", func(b *testing.B) { rehearseAtScale(b, "eks", 300) }},
 		{"hundred-pools", rollAHundredPools},
 		{"plan", planAtScale},
 		{"nodes", listAtScale},

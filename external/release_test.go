@@ -16,6 +16,16 @@ func TestAReleasedBinaryRollsOutsideTheCheckout(t *testing.T) {
 			sandbox := sandboxtest.Start(t, groupOf(1))
 			poolroll := newInstallation(t, sandbox.Env...)
 			poolroll.binary = binary
+			if way == "archive" {
+				// With no PATH, the sandbox can only be the archive's own.
+				poolroll.run("rehearse", "-f", sandbox.Fleet, "--speed", "1000")
+			} else {
+				said := poolroll.start("rehearse", "-f", sandbox.Fleet)
+				<-said.exited
+				if !strings.Contains(said.printed(), "make bin/poolroll-sandbox") {
+					t.Errorf("with no sandbox, a rehearsal says %q", said.printed())
+				}
+			}
 			poolroll.run("upgrade", "-f", sandbox.Fleet)
 			expectUpgraded(t, sandbox, 1)
 		})

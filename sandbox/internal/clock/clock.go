@@ -14,9 +14,12 @@ const (
 	tick = 10 * time.Millisecond
 	// settle is how long nothing must have happened before all are taken to be waiting.
 	settle = 200 * time.Millisecond
-	// slack is the share of its length by which a wait may end early, together with another.
-	// Each end costs a settle, and a large cluster has thousands.
-	slack = 0.15
+	// Each end of a wait costs a settle, and a large cluster has thousands, so waits end together.
+	// slack is the share of its length by which one may end early for that.
+	slack = 0.1
+	// In a crowd of so many, one may also end early or late by leeway.
+	crowd  = 30
+	leeway = 3 * time.Second
 )
 
 // Speed is how many times faster than real time the clock runs while it skips.
@@ -140,6 +143,11 @@ func (c *Clock) advance(rate float64) {
 	wall := time.Now()
 	next := slices.MinFunc(slices.Collect(maps.Keys(c.waits)), func(a, b *wait) int { return a.latest.Compare(b.latest) }).latest
 	skipping := rate > 1 && wall.Sub(c.stirred) >= settle
+	var give time.Duration
+	if skipping && len(c.waits) >= crowd {
+		give = leeway
+	}
+	next = next.Add(give)
 	if by := min(time.Duration((rate-1)*float64(tick)), next.Sub(wall.Add(c.skipped))); skipping && by > 0 {
 		c.skip(wall, by)
 	}
@@ -149,7 +157,7 @@ func (c *Clock) advance(rate float64) {
 	}
 	c.stirred = wall
 	for w := range c.waits {
-		if !now.Before(w.latest) || skipping && !now.Before(w.earliest) {
+		if !now.Add(give).Before(w.latest) || skipping && !now.Before(w.earliest) {
 			close(w.over)
 			delete(c.waits, w)
 		}
