@@ -69,7 +69,7 @@ func (w *world) overhear(cluster string) (kubeconfig string, calls func() []stri
 	var heard []string
 	between := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
 		mu.Lock()
-		heard = append(heard, r.Method+" "+r.URL.Path)
+		heard = append(heard, r.Method+" "+r.URL.Path+when(r.URL.Query().Has("dryRun"), " as a dry run"))
 		mu.Unlock()
 		proxy.ServeHTTP(reply, r)
 	}))
@@ -114,7 +114,8 @@ func TestARehearsalReachesNothingRealAndKeepsNoSecret(t *testing.T) {
 
 	forbidden := regexp.MustCompile(`secrets|configmaps|^(PUT|PATCH|DELETE)`)
 	for _, call := range heard {
-		if forbidden.MatchString(call) || strings.HasPrefix(call, "POST") && !strings.HasSuffix(call, "/selfsubjectaccessreviews") {
+		asksOnly := strings.HasSuffix(call, "/selfsubjectaccessreviews") || strings.HasSuffix(call, " as a dry run")
+		if forbidden.MatchString(call) || strings.HasPrefix(call, "POST") && !asksOnly {
 			t.Errorf("the copy took the call %s", call)
 		}
 	}
