@@ -124,6 +124,9 @@ func (f *rehearseFlags) loadCopy(_ *cobra.Command, play *rehearse.Play) (err err
 }
 
 func (f *rehearseFlags) play(command *cobra.Command, play rehearse.Play) error {
+	if err := play.CheckKarpenter(); err != nil {
+		return badInput(err)
+	}
 	fmt.Fprintln(f.format.words(command), "Starting the sandbox.")
 	result, report, err := play.Run(command.Context())
 	switch {

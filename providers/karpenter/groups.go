@@ -101,6 +101,7 @@ func capacityOf(claim nodeClaim) corev1.ResourceList {
 
 func (r reading) succession() *nodepool.Succession {
 	succession := &nodepool.Succession{Room: r.room(), Missing: r.missing(), Grows: r.pool.Spec.Replicas == nil}
+	succession.Static = r.pool.Spec.Replicas != nil
 	succession.Capacities = map[string]corev1.ResourceList{}
 	for _, claim := range r.claims {
 		succession.Capacities[claim.Name] = capacityOf(claim)

@@ -84,7 +84,13 @@ func createPool(ctx context.Context, kube client.Client, seed SeedPool, image Im
 		return err
 	}
 	for _, machine := range seed.Machines {
-		if err := kube.Create(ctx, firstClaim(pool, machine, seed.ExpireAfter)); err != nil {
+		var err error
+		if claim := firstClaim(pool, machine, seed.ExpireAfter); seed.Copy != nil {
+			err = adopt(ctx, kube, claim, seed.Copy.FirstLabels[machine.Claim])
+		} else {
+			err = kube.Create(ctx, claim)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -107,6 +113,9 @@ func nodePool(seed SeedPool) *v1.NodePool {
 	pool.Spec.Disruption = v1.Disruption{
 		ConsolidateAfter: v1.MustParseNillableDuration(v1.Never),
 		Budgets:          []v1.Budget{{Nodes: "0"}},
+	}
+	if seed.Copy != nil {
+		shapeAsCopy(pool, seed)
 	}
 	if seed.Static {
 		pool.Spec.Replicas = new(int64(len(seed.Machines)))

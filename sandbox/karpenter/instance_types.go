@@ -36,7 +36,7 @@ type (
 func instanceTypes(ctx context.Context, seed Seed) ([]*cloudprovider.InstanceType, error) {
 	var listed []instanceType
 	for _, pool := range seed.Pools {
-		if !slices.ContainsFunc(listed, func(t instanceType) bool { return t.Name == pool.InstanceType }) {
+		if pool.Copy == nil && !slices.ContainsFunc(listed, func(t instanceType) bool { return t.Name == pool.InstanceType }) {
 			listed = append(listed, instanceTypeOf(pool, seed.Zones))
 		}
 	}

@@ -22,8 +22,12 @@ type choice struct {
 
 // Create launches the cheapest choice that has capacity, as an EC2 fleet would.
 func (p *provider) Create(ctx context.Context, claim *v1.NodeClaim) (*v1.NodeClaim, error) {
+	types, err := p.kwokOf(claim.Labels[v1.NodePoolLabelKey]).GetInstanceTypes(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
 	refusal := errors.New("no instance type meets the requirements")
-	for _, choice := range p.choices(claim) {
+	for _, choice := range choicesFor(claim, types) {
 		created, err := p.launch(ctx, claim, choice)
 		if !cloudprovider.IsInsufficientCapacityError(err) {
 			return created, err
@@ -33,11 +37,11 @@ func (p *provider) Create(ctx context.Context, claim *v1.NodeClaim) (*v1.NodeCla
 	return nil, cloudprovider.NewInsufficientCapacityError(refusal)
 }
 
-// choices returns what would meet a claim, cheapest first and otherwise at random.
-func (p *provider) choices(claim *v1.NodeClaim) []choice {
+// choicesFor returns what would meet a claim, cheapest first and otherwise at random.
+func choicesFor(claim *v1.NodeClaim, types []*cloudprovider.InstanceType) []choice {
 	wanted := scheduling.NewNodeSelectorRequirementsWithMinValues(claim.Spec.Requirements...)
 	var choices []choice
-	for _, t := range p.types {
+	for _, t := range types {
 		if wanted.IsCompatible(t.Requirements, scheduling.AllowUndefinedWellKnownLabels) && resources.Fits(claim.Spec.Resources.Requests, t.Allocatable()) {
 			for _, offering := range t.Offerings.Compatible(wanted) {
 				choices = append(choices, choice{t, offering})
@@ -54,7 +58,7 @@ func (p *provider) launch(ctx context.Context, claim *v1.NodeClaim, choice choic
 	claim.Spec.Requirements = narrowed(claim.Spec.Requirements, corev1.LabelInstanceTypeStable, choice.Name)
 	claim.Spec.Requirements = narrowed(claim.Spec.Requirements, corev1.LabelTopologyZone, choice.Zone())
 	// The kwok provider checks the NodeClass and works out the labels.
-	resolved, err := p.CloudProvider.Create(ctx, claim)
+	resolved, err := p.kwokOf(claim.Labels[v1.NodePoolLabelKey]).Create(ctx, claim)
 	if err != nil {
 		return nil, err
 	}

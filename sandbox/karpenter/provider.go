@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,8 @@ type provider struct {
 	*kwok.CloudProvider
 	kube     client.Client
 	machines sandbox
-	types    []*cloudprovider.InstanceType
+	// copied have the types of each NodePool that is a copy.
+	copied map[string]*kwok.CloudProvider
 }
 
 func newProvider(ctx context.Context, kube client.Client, machines sandbox, seed Seed) (*provider, error) {
@@ -36,7 +38,22 @@ func newProvider(ctx context.Context, kube client.Client, machines sandbox, seed
 	if err != nil {
 		return nil, err
 	}
-	return &provider{kwok.NewCloudProvider(ctx, createsNothing{kube}, types), kube, machines, types}, nil
+	copied := map[string]*kwok.CloudProvider{}
+	for pool, own := range copiedTypes(seed) {
+		copied[pool] = kwok.NewCloudProvider(ctx, createsNothing{kube}, own)
+	}
+	return &provider{kwok.NewCloudProvider(ctx, createsNothing{kube}, types), kube, machines, copied}, nil
+}
+
+func (p *provider) kwokOf(pool string) *kwok.CloudProvider {
+	return cmp.Or(p.copied[pool], p.CloudProvider)
+}
+
+func (p *provider) GetInstanceTypes(ctx context.Context, pool *v1.NodePool) ([]*cloudprovider.InstanceType, error) {
+	if pool == nil {
+		return p.CloudProvider.GetInstanceTypes(ctx, pool)
+	}
+	return p.kwokOf(pool.Name).GetInstanceTypes(ctx, pool)
 }
 
 // createsNothing keeps the kwok provider from making a Node, since the machine registers its own.

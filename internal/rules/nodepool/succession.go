@@ -9,6 +9,8 @@ type Succession struct {
 	Launching []string `json:"launching,omitempty"`
 	// Missing counts the machines that a group of a fixed size lacks, and that its controller may not bring during the roll.
 	Missing int `json:"missing,omitempty"`
+	// Static is set if the group has a fixed size.
+	Static bool `json:"static,omitempty"`
 	// Grows is set if the controller adds machines for Pending pods.
 	Grows bool `json:"grows,omitempty"`
 	// Room is what the owner's limits leave of each resource that has one. A machine takes one of NodesResource.

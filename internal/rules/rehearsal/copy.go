@@ -29,6 +29,8 @@ type Copy struct {
 	// NewNodes have a model for each zone of each pool.
 	NewNodes []*corev1.Node   `json:"newNodes"`
 	Objects  []runtime.Object `json:"objects"`
+	// NodePools are those of the pools that are Karpenter's.
+	NodePools []nodePoolCopy `json:"nodePools,omitempty"`
 }
 
 // copier makes a Copy.

@@ -25,7 +25,7 @@ const outdatedAge = 10 * 365 * 24 * time.Hour
 // goesByAge reports whether the roll exchanges some of the pool's machines within its group.
 func (p PoolReading) goesByAge() bool {
 	wholeGroup := p.Pool.Original.InPlace && p.Plan.Outdated >= p.Plan.Size && p.Plan.To.Renewal.Reason == ""
-	return p.Plan.Settings.Strategy == spec.Reimage && p.Plan.Moves == 1 && !wholeGroup
+	return !p.Plan.Karpenter && p.Plan.Settings.Strategy == spec.Reimage && p.Plan.Moves == 1 && !wholeGroup
 }
 
 func (c *copier) copyNodes() {
@@ -84,7 +84,9 @@ func (c *copier) addModels(p PoolReading, nodes []*corev1.Node) {
 		return equality.Semantic.DeepEqual(a.Status.Capacity.Cpu(), b.Status.Capacity.Cpu()) &&
 			a.Labels[corev1.LabelInstanceTypeStable] == b.Labels[corev1.LabelInstanceTypeStable]
 	})
-	if len(sizes) > 1 {
+	if p.Plan.Karpenter {
+		c.addNodePool(p, nodes)
+	} else if len(sizes) > 1 {
 		c.gaps.add(mixedSizes, p.Plan.Name)
 	}
 	started := clusterstate.FullyStarted(c.Snapshot, nodes)

@@ -110,8 +110,8 @@ func checkPool(pool runs.PoolPlan) error {
 		why = "an earlier run has left it " + string(pool.Found) + "; finish that upgrade or run poolroll cleanup, or"
 	case cloud != spec.CloudAKS && cloud != spec.CloudGKE && cloud != spec.CloudEKS:
 		why = "the sandbox has no emulator of " + string(cloud) + ";"
-	case pool.Karpenter:
-		why = "the sandbox cannot copy a Karpenter NodePool;"
+	case pool.Karpenter && cloud != spec.CloudEKS:
+		why = "it is a Karpenter NodePool, and the sandbox runs Karpenter only on EKS;"
 	default:
 		return nil
 	}

@@ -37,6 +37,8 @@ type sandboxPool struct {
 	Name        string   `json:"name"`
 	CopiedAs    string   `json:"copiedAs"`
 	SelfManaged bool     `json:"selfManaged,omitempty"`
+	Karpenter   bool     `json:"karpenter,omitempty"`
+	Static      bool     `json:"static,omitempty"`
 	AKS         *aksPool `json:"aks,omitempty"`
 	GKE         *gkePool `json:"gke,omitempty"`
 	EKS         *eksPool `json:"eks,omitempty"`
@@ -85,6 +87,9 @@ func newSandboxCluster(number int, reading Reading, copied Copy) SandboxCluster 
 }
 
 func (p PoolReading) inSandbox(cloud spec.Cloud, nodes []*corev1.Node) sandboxPool {
+	if p.Plan.Karpenter {
+		return p.asNodePool()
+	}
 	pool := sandboxPool{Name: p.Plan.Name, CopiedAs: labelOf(p.Plan.Name)}
 	labels := map[string]string{poolLabel: labelOf(p.Plan.Name)}
 	var least, most *int

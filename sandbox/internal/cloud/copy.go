@@ -41,7 +41,9 @@ func (c *Cluster) disguise(m *Machine) {
 	if c.likenesses == nil || pool == "" {
 		return
 	}
-	if c.started {
+	if m.Like != nil {
+		m.likeness, m.Name = m.Like, m.Like.Name
+	} else if c.started {
 		m.likeness = c.likenesses.Later(pool, m.ZoneNumber, m.Name)
 	} else if m.likeness = c.likenesses.TakeFirst(pool, m.ZoneNumber); m.likeness != nil {
 		m.Name = m.likeness.Name

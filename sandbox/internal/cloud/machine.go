@@ -42,6 +42,8 @@ type MachineSpec struct {
 	Taints []corev1.Taint
 	// Outsider is set on a machine that is not set up to join the cluster.
 	Outsider bool
+	// Like is the Node that it becomes in a copy, where its pool and zone do not tell.
+	Like *corev1.Node
 }
 
 // State is where a machine is in its life. It only ever moves forward.

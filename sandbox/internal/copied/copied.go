@@ -24,8 +24,9 @@ type Copy struct {
 	// Nodes with cloud.PoolLabel become the first machines of that pool. The others have no machine.
 	Nodes []*corev1.Node `json:"nodes"`
 	// NewNodes have one model of a new Node for each zone of each pool.
-	NewNodes []*corev1.Node              `json:"newNodes"`
-	Objects  []unstructured.Unstructured `json:"objects"`
+	NewNodes  []*corev1.Node              `json:"newNodes"`
+	Objects   []unstructured.Unstructured `json:"objects"`
+	NodePools []NodePool                  `json:"nodePools"`
 
 	// zones are the real names, in the order of their numbers.
 	zones []string

@@ -64,6 +64,7 @@ func (c *Copy) withNodes(firstNodes []*corev1.Node) ([]unstructured.Unstructured
 	objects := slices.Clone(c.Objects)
 	for _, node := range slices.Concat(firstNodes, others) {
 		node.APIVersion, node.Kind = "v1", "Node"
+		makeKnown(node)
 		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(node)
 		if err != nil {
 			return nil, err

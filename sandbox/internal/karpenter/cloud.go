@@ -15,6 +15,7 @@ import (
 
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 	"github.com/poolroll/poolroll/sandbox/internal/clouds/eks"
+	"github.com/poolroll/poolroll/sandbox/internal/copied"
 	"github.com/poolroll/poolroll/sandbox/internal/spec"
 )
 
@@ -31,6 +32,7 @@ type Cloud struct {
 	cluster *cloud.Cluster
 	region  string
 	seed    Seed
+	pace    pace
 
 	mu sync.Mutex
 	// instances are in the order of launch.
@@ -46,16 +48,20 @@ func (i instance) describe() Machine {
 	return Machine{Claim: i.claim, ProviderID: i.ProviderID, Zone: i.Zone, ImageID: i.image}
 }
 
-// NewCloud launches the machines that the cluster's NodePools start with.
-func NewCloud(cluster *cloud.Cluster, region string) (*Cloud, error) {
+// NewCloud launches the machines that the cluster's NodePools start with. source is nil unless the cluster is a copy.
+func NewCloud(cluster *cloud.Cluster, region string, source *copied.Copy) (*Cloud, error) {
 	c := &Cloud{cluster: cluster, region: region}
 	c.seed.Image.ID, c.seed.Image.KubeletVersion = eks.StandardImage(cluster.Minor())
-	for zone := range spec.MaxZones {
+	zones, add := spec.MaxZones, c.addPool
+	if source != nil {
+		zones, add = spec.MaxCopiedZones, func(pool spec.Pool) error { return c.addCopiedPool(pool, source) }
+	}
+	for zone := range zones {
 		c.seed.Zones = append(c.seed.Zones, eks.ZoneName(region, zone+1))
 	}
 	for _, pool := range cluster.Spec.Pools {
 		if pool.Karpenter {
-			if err := c.addPool(pool); err != nil {
+			if err := add(pool); err != nil {
 				return nil, fmt.Errorf("pool %q: %w", pool.Name, err)
 			}
 		}
@@ -69,11 +75,7 @@ func (c *Cloud) addPool(pool spec.Pool) error {
 		Static: pool.Static, ExpireAfter: pool.ExpireAfter.Duration,
 	}
 	order := Order{Pool: pool.Name, InstanceType: seed.InstanceType, Labels: map[string]string{nodePoolLabel: pool.Name}}
-	order.Image.ID, order.Image.KubeletVersion = eks.StandardImage(c.cluster.PoolMinor())
-	// The first claims are drifted even on the control plane's minor.
-	if order.Image.ID == c.seed.Image.ID {
-		order.Image.ID, order.Image.KubeletVersion = eks.EarlierImage(c.cluster.PoolMinor())
-	}
+	order.Image = c.earlierImage()
 	for i := range pool.Nodes {
 		// The number keeps the names apart, however large the pool.
 		order.Claim, order.Zone = fmt.Sprintf("%s-%s%d", pool.Name, rand.String(4), i), c.seed.Zones[pool.Zone(i)-1]
@@ -87,8 +89,20 @@ func (c *Cloud) addPool(pool spec.Pool) error {
 	return nil
 }
 
+// earlierImage makes a first claim drifted, even on the control plane's minor.
+func (c *Cloud) earlierImage() (image Image) {
+	image.ID, image.KubeletVersion = eks.StandardImage(c.cluster.PoolMinor())
+	if image.ID == c.seed.Image.ID {
+		image.ID, image.KubeletVersion = eks.EarlierImage(c.cluster.PoolMinor())
+	}
+	return image
+}
+
 // launch returns the NodeClaim's machine if it has one, which is how the first claims get theirs.
-func (c *Cloud) launch(order Order) (Machine, error) {
+func (c *Cloud) launch(order Order) (Machine, error) { return c.launchAs(order, nil) }
+
+// launchAs takes the real Node that the machine stands for, if there is one.
+func (c *Cloud) launchAs(order Order, node *corev1.Node) (Machine, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, i := range c.instances {
@@ -104,9 +118,13 @@ func (c *Cloud) launch(order Order) (Machine, error) {
 	s.KubeletVersion, s.Taints = order.Image.KubeletVersion, []corev1.Taint{unregistered}
 	maps.Copy(s.Labels, order.Labels)
 	s.Labels[imageLabel] = order.Image.ID
+	s.Like = cmp.Or(node, c.newNode(order, s))
 	machine, err := c.cluster.Launch(s)
 	if err != nil {
 		return Machine{}, err
+	}
+	if s.Like != nil {
+		go c.pace.follow(machine)
 	}
 	launched := instance{machine, order.Claim, order.Pool, order.Image.ID}
 	c.instances = append(c.instances, launched)

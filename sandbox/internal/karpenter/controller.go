@@ -46,7 +46,7 @@ func (c *Cloud) Run(ctx context.Context, plane *controlplane.Plane, path string)
 	})
 }
 
-// AwaitClaims waits until the first NodeClaims are initialized and drifted, and their NodePools ready.
+// AwaitClaims waits until the first NodeClaims are initialized, those on an earlier image drifted, and their NodePools ready.
 func (c *Cloud) AwaitClaims(ctx context.Context, plane *controlplane.Plane) error {
 	first := c.remaining()
 	return plane.Await(ctx, "Karpenter", func(ctx context.Context) error {
@@ -64,7 +64,11 @@ func (c *Cloud) AwaitClaims(ctx context.Context, plane *controlplane.Plane) erro
 			return err
 		}
 		for _, i := range first {
-			for _, condition := range []string{"Initialized", "Drifted"} {
+			wanted := []string{"Registered", "Initialized"}
+			if i.image != c.seed.Image.ID {
+				wanted = append(wanted, "Drifted")
+			}
+			for _, condition := range wanted {
 				// A short expireAfter may have ended it already.
 				if i.State() < cloud.Terminating && !meta.IsStatusConditionTrue(claims[i.claim], condition) {
 					return fmt.Errorf("NodeClaim %s is not %s", i.claim, condition)

@@ -31,6 +31,7 @@ func (s service) List(_ struct{}, machines *[]Machine) error {
 }
 
 func (s service) Terminate(providerID string, remains *bool) error {
+	s.cloud.pace.release(providerID)
 	for _, i := range s.cloud.remaining() {
 		if i.ProviderID == providerID {
 			i.Terminate()

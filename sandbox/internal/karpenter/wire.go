@@ -1,6 +1,10 @@
 package karpenter
 
-import "time"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // These are the messages between the sandbox and poolroll-karpenter. The two modules share no
 // code, so sandbox/karpenter/wire.go has the same types.
@@ -23,6 +27,31 @@ type SeedPool struct {
 	// ExpireAfter is for the first NodeClaims only. Zero leaves them the NodePool's.
 	ExpireAfter time.Duration
 	Machines    []Machine
+	// Copy is set for the copy of a real NodePool, which has no InstanceType and CPU.
+	Copy *PoolCopy
+}
+
+// PoolCopy is the shape of a real NodePool.
+type PoolCopy struct {
+	Labels map[string]string
+	Taints []corev1.Taint
+	// Choices are labels that each node has one of these values for.
+	Choices map[string][]string
+	Limits  corev1.ResourceList
+	Types   []InstanceType
+	// Zones have the labels that each gives a node.
+	Zones []map[string]string
+	// FirstLabels are those of the real Nodes, by NodeClaim.
+	FirstLabels map[string]map[string]string
+}
+
+// InstanceType is on offer in each of its NodePool's zones.
+type InstanceType struct {
+	Name string
+	// Labels are known to Karpenter before a launch, and AgentsLabels are not.
+	Labels, AgentsLabels  map[string]string
+	CapacityTypes         []string
+	Capacity, Allocatable corev1.ResourceList
 }
 
 // Image is what a machine boots.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -81,6 +82,10 @@ func (s *sandbox) writeFleet() error {
 		// A file that names no pools leaves NodePools alone.
 		if c.karpenter != nil {
 			for _, pool := range c.pools() {
+				// NodePools come last, so a name that is taken is a NodePool's.
+				if slices.Contains(entry.Pools, upgradePool{pool.Name}) {
+					pool.Name = "karpenter:" + pool.Name
+				}
 				entry.Pools = append(entry.Pools, upgradePool{pool.Name})
 			}
 		}

@@ -42,6 +42,9 @@ func (c *cluster) restorer() func(context.Context, string) error {
 func (c *cluster) bringToLife(ctx context.Context) error {
 	standIn, err := standin.Start(ctx, c.machines, c.copy.clock, c.copy.log)
 	c.copy.standIn.Store(standIn)
+	if err == nil && c.karpenter != nil {
+		return c.karpenter.KeepPace(ctx, c.copy.clock)
+	}
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/poolroll/poolroll/sandbox/internal/clock"
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 	"github.com/poolroll/poolroll/sandbox/internal/controlplane"
+	"github.com/poolroll/poolroll/sandbox/internal/copied"
 	"github.com/poolroll/poolroll/sandbox/internal/karpenter"
 	"github.com/poolroll/poolroll/sandbox/internal/manifest"
 	"github.com/poolroll/poolroll/sandbox/internal/metrics"
@@ -166,11 +167,13 @@ func (s *sandbox) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	for _, c := range s.clusters {
+		var source *copied.Copy
 		if c.copy != nil {
+			source = c.copy.Copy
 			c.copy.realZones = c.copy.MoveTo(func(number int) string { return c.emulator.ZoneName(c.spec.Name, number) })
 		}
 		if c.spec.HasKarpenter() {
-			if c.karpenter, err = karpenter.NewCloud(c.machines, c.emulator.Location(c.spec.Name)["region"]); err != nil {
+			if c.karpenter, err = karpenter.NewCloud(c.machines, c.emulator.Location(c.spec.Name)["region"], source); err != nil {
 				return err
 			}
 		}

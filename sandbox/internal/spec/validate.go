@@ -56,10 +56,12 @@ func (c Cluster) validate() error {
 	}
 	seen := map[string]bool{}
 	for i, pool := range c.Pools {
-		if seen[pool.Name] {
+		// A NodePool may have the name of a node group.
+		key := fmt.Sprint(pool.Karpenter, pool.Name)
+		if seen[key] {
 			return fmt.Errorf("pools[%d]: name: %q is used twice: rename one", i, pool.Name)
 		}
-		seen[pool.Name] = true
+		seen[key] = true
 		if err := pool.validate(c.Cloud); err != nil {
 			return fmt.Errorf("pools[%d]: %w", i, err)
 		}

@@ -1,0 +1,27 @@
+package rehearse
+
+import (
+	"errors"
+	"os/exec"
+	"path/filepath"
+)
+
+const karpenterProgram = "poolroll-karpenter"
+
+// CheckKarpenter looks for poolroll-karpenter where the sandbox will, if the script has a NodePool.
+func (p Play) CheckKarpenter() error {
+	if !p.Script.NeedsKarpenter() {
+		return nil
+	}
+	sandbox, err := filepath.EvalSymlinks(p.Sandbox)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{filepath.Join(filepath.Dir(sandbox), karpenterProgram), karpenterProgram} {
+		if _, err := exec.LookPath(name); err == nil {
+			return nil
+		}
+	}
+	return errors.New("a NodePool is rehearsed under " + karpenterProgram + ", which is neither beside " + sandboxProgram + " nor on PATH. " +
+		"A release archive has it; in a clone, make bin/" + karpenterProgram + " builds it")
+}
