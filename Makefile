@@ -55,7 +55,7 @@ workloads: build bin/poolroll-karpenter
 
 # docs/rehearse.md describes this one. Each seed has a sandbox of its own, and its time is compared.
 rehearsals: SEEDS = 1-50
-rehearsals: SIDE_BY_SIDE = 2
+rehearsals: SIDE_BY_SIDE = 4
 rehearsals: build bin/poolroll-karpenter
 	go $(GO_TEST) -timeout 0 -v -run '^TestRehearsals$$' ./e2e -seeds '$(SEEDS)' -side-by-side '$(SIDE_BY_SIDE)'
 

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/poolroll/poolroll/fleet"
 	"github.com/poolroll/poolroll/internal/rules/rehearsal"
 )
@@ -31,22 +29,39 @@ func TestRehearsals(t *testing.T) {
 				mixes = append(mixes, newMix(seed))
 			}
 			shared := newMixWorld(t, mixes)
-			var running errgroup.Group
-			running.SetLimit(*sideBySide)
-			for _, m := range mixes {
-				running.Go(func() error {
-					t.Run(fmt.Sprint("seed ", m.seed), func(t *testing.T) {
-						own := *shared
-						own.t, own.quiet = t, false
-						compared.add(compareMix(&own, m))
-					})
-					return nil
-				})
+			for group := range slices.Chunk(mixes, *sideBySide) {
+				compareGroup(t, shared, group, &compared)
 			}
-			check(t, running.Wait())
 		})
 	}
 	t.Log("\n" + compared.summary())
+}
+
+// compareGroup has its seeds rehearse together and then roll together. A sandbox's start would slow a roll beside it.
+func compareGroup(t *testing.T, shared *world, group []mix, compared *comparisons) {
+	var running, staged, rehearsed sync.WaitGroup
+	staged.Add(len(group))
+	rehearsed.Add(len(group))
+	for _, m := range group {
+		running.Go(func() {
+			t.Run(fmt.Sprint("seed ", m.seed), func(t *testing.T) {
+				own := *shared
+				own.t, own.quiet = t, false
+				compared.add(compareMix(&own, m, meeting(t, &staged), meeting(t, &rehearsed)))
+			})
+		})
+	}
+	running.Wait()
+}
+
+// meeting returns a way to wait for the others. A seed that has failed keeps none waiting.
+func meeting(t *testing.T, all *sync.WaitGroup) func() {
+	arrive := sync.OnceFunc(all.Done)
+	t.Cleanup(arrive)
+	return func() {
+		arrive()
+		all.Wait()
+	}
 }
 
 type comparison struct {
@@ -56,7 +71,7 @@ type comparison struct {
 }
 
 // compareMix uses a good image, since no rehearsal runs one. A blocked seed is compared again with its blockers waived.
-func compareMix(w *world, m mix) (c comparison) {
+func compareMix(w *world, m mix, allStaged, allRehearsed func()) (c comparison) {
 	w.t.Log(m)
 	r := &mixRoll{mixStage: newMixStage(w, m)}
 	r.mendImage()
@@ -67,10 +82,12 @@ func compareMix(w *world, m mix) (c comparison) {
 		r.run("upgrade", "-f", file).expect(3)
 		file = r.upgradeFile(func(file *fleet.Upgrade) { file.Waive = append(file.Waive, waivers...) })
 	}
+	allStaged()
 	rehearsed := r.run("rehearse", "-f", file, "-o", "json", "--report", filepath.Join(r.t.TempDir(), "report.html"),
 		"--boot", m.boot().String(), "--delete", quick.Delete.String())
 	c.rehearsedStatus, c.foretold = rehearsed.status, rehearsalOf(r.t, rehearsed).Time.Std()
 
+	allRehearsed()
 	c.status = r.run("upgrade", "-f", file).status
 	status := r.quietly().status(r.name())
 	c.took = status.Ended.Sub(status.Started)

@@ -13,11 +13,12 @@ import (
 
 // The sandbox reads these labels and annotations of a copy. docs/sandbox.md describes them.
 const (
-	poolLabel        = "sandbox.poolroll.io/pool"
-	readyAnnotation  = "sandbox.poolroll.io/ready"
-	startAnnotation  = "sandbox.poolroll.io/start"
-	stopAnnotation   = "sandbox.poolroll.io/stop"
-	remakeAnnotation = "sandbox.poolroll.io/remake"
+	poolLabel         = "sandbox.poolroll.io/pool"
+	readyAnnotation   = "sandbox.poolroll.io/ready"
+	startAnnotation   = "sandbox.poolroll.io/start"
+	stopAnnotation    = "sandbox.poolroll.io/stop"
+	failingAnnotation = "sandbox.poolroll.io/failing"
+	remakeAnnotation  = "sandbox.poolroll.io/remake"
 	// revisionAnnotation keeps templates apart that differ only in what is not copied.
 	revisionAnnotation = "sandbox.poolroll.io/revision"
 )

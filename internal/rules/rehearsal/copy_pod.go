@@ -36,6 +36,9 @@ func (c *copier) copyPods() {
 		if len(clusterstate.Bindings(source.ManagedFields)) > 0 {
 			pod.ManagedFields = madeWithItsNode()
 		}
+		if c.failsByItself(source) {
+			pod.Annotations[failingAnnotation] = "true"
+		}
 		if c.isRemade(source) {
 			pod.Annotations[remakeAnnotation] = "true"
 		}

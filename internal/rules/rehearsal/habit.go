@@ -37,13 +37,8 @@ func (c *copier) habitOf(pod *corev1.Pod) habit {
 	}
 	siblings := clusterstate.SiblingsOf(c.Snapshot, pod)
 	h := habit{start: assumedStart, stop: stopOf(siblings, c.Now)}
-	placed := lists.Filter(siblings, func(pod *corev1.Pod) bool {
-		node := c.Snapshot.Node(pod.Spec.NodeName)
-		return clusterstate.Live(pod) && node != nil && clusterstate.NodeReady(node)
-	})
-	h.neverReady = len(placed) > 0 && !slices.ContainsFunc(placed, func(pod *corev1.Pod) bool {
-		return clusterstate.PodReady(pod) || !clusterstate.Failing(c.Snapshot, pod, c.Now)
-	})
+	placed := lists.Filter(siblings, c.onASoundNode)
+	h.neverReady = len(placed) > 0 && lists.Count(placed, c.failsByItself) == len(placed)
 	if starts := startsOf(siblings); len(starts) > 0 {
 		h.start = starts[(len(starts)-1)/2]
 	} else if !h.neverReady && len(placed) > 0 {
@@ -51,6 +46,15 @@ func (c *copier) habitOf(pod *corev1.Pod) habit {
 	}
 	c.habits[key] = h
 	return h
+}
+
+func (c *copier) onASoundNode(pod *corev1.Pod) bool {
+	node := c.Snapshot.Node(pod.Spec.NodeName)
+	return clusterstate.Live(pod) && node != nil && clusterstate.NodeReady(node)
+}
+
+func (c *copier) failsByItself(pod *corev1.Pod) bool {
+	return c.onASoundNode(pod) && !clusterstate.PodReady(pod) && clusterstate.Failing(c.Snapshot, pod, c.Now)
 }
 
 // startsOf returns, in order, the time from placement to Ready of each pod that has never been restarted.

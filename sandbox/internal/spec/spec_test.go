@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/poolroll/poolroll/sandbox/internal/clock"
 )
 
 func TestLoadFillsDefaultsAndKeepsZeros(t *testing.T) {
@@ -30,7 +32,7 @@ clusters:
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Sandbox{Clusters: []Cluster{{
+	want := Sandbox{Speed: clock.Speed{Idle: 1, Draining: 1}, Clusters: []Cluster{{
 		Name: "east", Cloud: EKS,
 		Pools:     []Pool{{Name: "apps", Nodes: 6, Zones: 3, CPU: 8, SelfManaged: true}, {Name: "idle", Zones: 1, CPU: 4}},
 		Manifests: []string{filepath.Join(dir, "near.yaml"), "/far.yaml"},

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/poolroll/poolroll/sandbox/internal/cloud"
 )
@@ -18,12 +19,18 @@ const (
 	stopAnnotation  = "sandbox.poolroll.io/stop"
 )
 
+// failingAnnotation is on a pod whose successor fails as it does, if that has the same name. It has the same volume and role.
+const failingAnnotation = "sandbox.poolroll.io/failing"
+
 // starts has a way to cut each pod's start short. Only the handler of pods uses it.
 type starts map[types.UID]context.CancelFunc
 
 // playKubelet leaves a pod that has containers' states as it is, so one that was failing still does.
 func (s *StandIn) playKubelet(c change[corev1.Pod]) {
 	pod := c.after
+	if c.first && pod.Annotations[failingAnnotation] != "" {
+		s.failing[cache.MetaObjectToName(pod)] = pod
+	}
 	switch {
 	case leaves(c):
 		if abort := s.starts[c.before.UID]; abort != nil {
@@ -39,11 +46,12 @@ func (s *StandIn) playKubelet(c change[corev1.Pod]) {
 	case pod.Status.Phase == corev1.PodPending && len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0:
 		ctx, abort := context.WithCancel(s.life)
 		s.starts[pod.UID] = abort
-		go s.start(ctx, pod)
+		go s.start(ctx, pod, s.failing[cache.MetaObjectToName(pod)])
 	}
 }
 
-func (s *StandIn) start(ctx context.Context, pod *corev1.Pod) {
+// start takes the failing pod of the same name, if the copy began with one.
+func (s *StandIn) start(ctx context.Context, pod, failing *corev1.Pod) {
 	if s.clock.Sleep(ctx, lengthOf(pod, startAnnotation)) != nil {
 		return
 	}
@@ -52,7 +60,7 @@ func (s *StandIn) start(ctx context.Context, pod *corev1.Pod) {
 		patch, err := json.Marshal(struct {
 			Metadata metav1.ObjectMeta `json:"metadata"`
 			Status   corev1.PodStatus  `json:"status"`
-		}{metav1.ObjectMeta{UID: pod.UID}, runningStatus(pod)})
+		}{metav1.ObjectMeta{UID: pod.UID}, runningStatus(pod, failing)})
 		if err != nil {
 			return err
 		}
@@ -61,14 +69,18 @@ func (s *StandIn) start(ctx context.Context, pod *corev1.Pod) {
 	})
 }
 
-func runningStatus(pod *corev1.Pod) corev1.PodStatus {
+func runningStatus(pod, failing *corev1.Pod) corev1.PodStatus {
 	now, ready := metav1.Now(), corev1.ConditionTrue
-	if pod.Annotations[cloud.ReadyAnnotation] == string(corev1.ConditionFalse) {
+	if pod.Annotations[cloud.ReadyAnnotation] == string(corev1.ConditionFalse) || failing != nil {
 		ready = corev1.ConditionFalse
 	}
 	status := corev1.PodStatus{
 		Phase: corev1.PodRunning, StartTime: &now,
 		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: now}},
+	}
+	if failing != nil {
+		status.ContainerStatuses = failing.Status.ContainerStatuses
+		return status
 	}
 	for _, container := range pod.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{

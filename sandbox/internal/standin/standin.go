@@ -30,11 +30,12 @@ type StandIn struct {
 	log      *slog.Logger
 	tally    *tally
 	starts   starts
+	failing  map[cache.ObjectName]*corev1.Pod
 }
 
 // Start returns once it has seen every pod, and acts until ctx ends.
 func Start(ctx context.Context, machines *cloud.Cluster, shared *clock.Clock, log *slog.Logger) (*StandIn, error) {
-	s := &StandIn{life: ctx, machines: machines, client: machines.Client, clock: shared, log: log, starts: starts{}}
+	s := &StandIn{life: ctx, machines: machines, client: machines.Client, clock: shared, log: log, starts: starts{}, failing: map[cache.ObjectName]*corev1.Pod{}}
 	factory := informers.NewSharedInformerFactory(s.client, 0)
 	pods, nodes := factory.Core().V1().Pods().Informer(), factory.Core().V1().Nodes().Informer()
 	s.tally = newTally(factory.Apps().V1().ReplicaSets().Lister())
