@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
@@ -42,6 +43,10 @@ func TestNodeChanges(t *testing.T) {
 	heartbeat, successor := node("True"), node("True")
 	heartbeat.Status.Conditions[0].LastHeartbeatTime = metav1.Now()
 	successor.UID = "another"
+	withDevice, labelled, excluded := node("True"), node("True"), node("True")
+	withDevice.Status.Allocatable = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
+	labelled.Labels = map[string]string{"nvidia.com/gpu.present": "true"}
+	excluded.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: "true"}
 	for name, c := range map[string]struct {
 		before, after *corev1.Node
 		want          []NodeChange
@@ -54,8 +59,17 @@ func TestNodeChanges(t *testing.T) {
 		"unreachable":  {node("True"), node("Unknown"), []NodeChange{NodeNotReady}},
 		"taint lifted": {node("True", "a", "b"), node("True", "b", "c"), []NodeChange{NodeUntainted}},
 		"both":         {node("False", "a"), node("True"), []NodeChange{NodeReady, NodeUntainted}},
+		"device":       {node("True"), withDevice, []NodeChange{NodeEquipped}},
+		"device lost":  {withDevice, node("True"), nil},
+		"label":        {node("True"), labelled, []NodeChange{NodeEquipped}},
+		"our label":    {node("True"), excluded, nil},
 		"successor":    {node("True"), successor, []NodeChange{NodeRegistered}},
 	} {
+		for _, each := range []*corev1.Node{c.before, c.after} {
+			if _, err := trim(each); err != nil {
+				t.Fatal(err)
+			}
+		}
 		if got := nodeChanges(c.before, c.after); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}

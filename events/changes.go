@@ -32,7 +32,26 @@ func nodeChanges(before, after *corev1.Node) []NodeChange {
 	if slices.ContainsFunc(before.Spec.Taints, lifted) {
 		changes = append(changes, NodeUntainted)
 	}
+	if gains(before, after) {
+		changes = append(changes, NodeEquipped)
+	}
 	return changes
+}
+
+// gains reports whether a Node has got a resource or a label that its pods may need, as from a device plugin.
+func gains(before, after *corev1.Node) bool {
+	for name, amount := range after.Status.Allocatable {
+		if amount.Cmp(before.Status.Allocatable[name]) > 0 {
+			return true
+		}
+	}
+	for key, value := range after.Labels {
+		ours := key == corev1.LabelNodeExcludeBalancers || key == clusterstate.QuarantineLabel
+		if was, had := before.Labels[key]; !ours && (!had || was != value) {
+			return true
+		}
+	}
+	return false
 }
 
 func isCordon(taint corev1.Taint) bool {
@@ -56,8 +75,8 @@ func daemonReady(pod *corev1.Pod) bool {
 func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Node:
-		o.ManagedFields, o.Labels, o.Annotations = nil, nil, nil
-		o.Status = corev1.NodeStatus{Conditions: o.Status.Conditions}
+		o.ManagedFields, o.Annotations = nil, nil
+		o.Status = corev1.NodeStatus{Conditions: o.Status.Conditions, Allocatable: o.Status.Allocatable}
 	case *corev1.Pod:
 		o.ManagedFields, o.Annotations = nil, nil
 		o.Spec = corev1.PodSpec{NodeName: o.Spec.NodeName}

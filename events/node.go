@@ -24,6 +24,7 @@ const (
 	NodeNotReady    NodeChange = "not-ready"
 	NodeUntainted   NodeChange = "untainted"
 	NodeDaemonReady NodeChange = "daemon-ready"
+	NodeEquipped    NodeChange = "equipped"
 	NodeGone        NodeChange = "gone"
 	// NodesResynced names no Node. An agent has begun to watch, and anything may
 	// have happened before it did.
