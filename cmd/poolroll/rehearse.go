@@ -117,7 +117,7 @@ func (f *rehearseFlags) loadCopy(_ *cobra.Command, play *rehearse.Play) (err err
 	}
 	play.Script.File = play.Script.File.Override(f.source.overrides)
 	if f.options.IgnoreBlockers {
-		play.Script.Blockers = nil
+		play.Script.IgnoreBlockers()
 	}
 	play.Tempo, err = f.tempoOf(play.Script)
 	return err

@@ -45,6 +45,11 @@ func (f *rehearseFlags) copyClusters(command *cobra.Command, play *rehearse.Play
 		}
 	}
 	script, copies := rehearsal.NewScript(file, f.options, plan, readings, time.Now())
+	for i, copied := range copies {
+		if err := copied.CheckZones(); err != nil {
+			return badInput(fmt.Errorf("cluster %s: %w", readings[i].Cluster.Name, err))
+		}
+	}
 	play.Script = script
 	if play.Tempo, err = f.tempoOf(script); err != nil {
 		return err

@@ -41,25 +41,20 @@ func (f Folder) Claim() error {
 
 // Save replaces an earlier rehearsal, so that nothing of another cluster stays behind.
 func (f Folder) Save(script rehearsal.Script, copies []rehearsal.Copy, tempo rehearsal.Tempo) error {
-	if earlier, err := f.Load(); err == nil {
-		for _, name := range append(copyNames(earlier), reportFile) {
-			if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
+	earlier, err := fs.Glob(os.DirFS(string(f)), "cluster-[0-9].json")
+	if err != nil {
+		return err
+	}
+	for _, name := range append(earlier, reportFile) {
+		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
 	errs := []error{writeJSON(f.path(scriptFile), script), writeJSON(f.path(sandboxFile), tempo.SandboxFile(script))}
-	for i, name := range copyNames(script) {
-		errs = append(errs, writeJSON(f.path(name), copies[i]))
+	for i, cluster := range script.Sandbox {
+		errs = append(errs, writeJSON(f.path(cluster.Copy), copies[i]))
 	}
 	return errors.Join(errs...)
-}
-
-func copyNames(script rehearsal.Script) (names []string) {
-	for _, cluster := range script.Sandbox {
-		names = append(names, cluster.Copy)
-	}
-	return names
 }
 
 // Load reads the script. The sandbox reads the copies.

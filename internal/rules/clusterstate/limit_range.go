@@ -17,7 +17,7 @@ const limitRangerAnnotation = "kubernetes.io/limit-ranger"
 func asAdmittedToday(s *Snapshot, pod *corev1.Pod, ranges []*corev1.LimitRange) *corev1.Pod {
 	wanted, known := ReplicaSpecOf(s, pod)
 	// Otherwise the pod is the better guide, since a webhook may have added to its template.
-	fromTemplate := known && pod.Annotations[limitRangerAnnotation] != ""
+	fromTemplate := known && FilledByALimitRange(pod)
 	if len(ranges) == 0 && !fromTemplate {
 		return pod
 	}
@@ -124,3 +124,6 @@ func overlay(defaults, stated corev1.ResourceList) corev1.ResourceList {
 	maps.Copy(merged, stated)
 	return merged
 }
+
+// FilledByALimitRange reports whether some of a pod's requests or limits are a LimitRange's defaults.
+func FilledByALimitRange(pod *corev1.Pod) bool { return pod.Annotations[limitRangerAnnotation] != "" }

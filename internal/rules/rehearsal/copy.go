@@ -30,6 +30,8 @@ type Copy struct {
 	// NewNodes have a model for each zone of each pool.
 	NewNodes []*corev1.Node   `json:"newNodes"`
 	Objects  []runtime.Object `json:"objects"`
+	// Aliases give the pool's name for that of its group, where strategy replace has changed that. Pods may select either.
+	Aliases map[string]string `json:"aliases,omitempty"`
 	// NodePools are those of the pools that are Karpenter's.
 	NodePools []nodePoolCopy `json:"nodePools,omitempty"`
 }
@@ -47,7 +49,7 @@ type copier struct {
 
 // NewCopy also returns what the copy lacks, in sentences.
 func NewCopy(reading Reading) (Copy, []string) {
-	c := &copier{Reading: reading, Copy: Copy{Taken: reading.Now}, habits: map[types.UID]habit{}, rolled: map[string]bool{}, gaps: gaps{}}
+	c := &copier{Reading: reading, Copy: Copy{Taken: reading.Now, Aliases: map[string]string{}}, habits: map[types.UID]habit{}, rolled: map[string]bool{}, gaps: gaps{}}
 	c.copyNodes()
 	c.copyPods()
 	c.copyDeployments()

@@ -75,6 +75,9 @@ func (c *copier) copyStatefulSets() {
 			},
 			Status: appsv1.StatefulSetStatus{CurrentRevision: source.Status.CurrentRevision, UpdateRevision: source.Status.UpdateRevision},
 		}
+		if source.Spec.MinReadySeconds > 0 && source.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
+			c.gaps.add(minReady, source.Namespace+"/"+source.Name)
+		}
 		for _, claim := range source.Spec.VolumeClaimTemplates {
 			set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, corev1.PersistentVolumeClaim{
 				ObjectMeta: metav1.ObjectMeta{Name: claim.Name}, Spec: copyClaimSpec(claim.Spec),
@@ -106,11 +109,13 @@ func (c *copier) copyJobs() {
 			ObjectMeta: copyMeta(source.ObjectMeta),
 			Spec: batchv1.JobSpec{
 				Parallelism: from.Parallelism, Completions: from.Completions, CompletionMode: from.CompletionMode,
-				BackoffLimit: from.BackoffLimit, PodReplacementPolicy: from.PodReplacementPolicy, PodFailurePolicy: from.PodFailurePolicy,
+				BackoffLimit: from.BackoffLimit, BackoffLimitPerIndex: from.BackoffLimitPerIndex, MaxFailedIndexes: from.MaxFailedIndexes,
+				PodReplacementPolicy: from.PodReplacementPolicy, PodFailurePolicy: from.PodFailurePolicy,
 				Selector: from.Selector, ManualSelector: new(true), Template: c.copyTemplate(&from.Template, pods),
 			},
 			Status: batchv1.JobStatus{
-				StartTime: source.Status.StartTime, Succeeded: source.Status.Succeeded, Failed: source.Status.Failed, CompletedIndexes: source.Status.CompletedIndexes,
+				StartTime: source.Status.StartTime, Succeeded: source.Status.Succeeded, Failed: source.Status.Failed,
+				CompletedIndexes: source.Status.CompletedIndexes, FailedIndexes: source.Status.FailedIndexes,
 			},
 		})
 	}

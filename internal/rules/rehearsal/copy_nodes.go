@@ -2,6 +2,7 @@ package rehearsal
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/poolroll/poolroll/internal/lists"
@@ -25,7 +27,9 @@ const outdatedAge = 10 * 365 * 24 * time.Hour
 // goesByAge reports whether the roll exchanges some of the pool's machines within its group.
 func (p PoolReading) goesByAge() bool {
 	wholeGroup := p.Pool.Original.InPlace && p.Plan.Outdated >= p.Plan.Size && p.Plan.To.Renewal.Reason == ""
-	return !p.Plan.Karpenter && p.Plan.Settings.Strategy == spec.Reimage && p.Plan.Moves == 1 && !wholeGroup
+	strategy := p.Plan.Settings.Strategy
+	within := strategy == spec.Reimage && p.Plan.Moves == 1 || strategy == spec.Direct && p.Pool.Original.InPlace
+	return !p.Plan.Karpenter && within && !wholeGroup
 }
 
 func (c *copier) copyNodes() {
@@ -50,6 +54,9 @@ func (c *copier) copyNodes() {
 			}
 		}
 		c.addModels(p, nodes)
+		if group := p.Pool.Original.Name; group != p.Plan.Name && !p.Plan.Karpenter {
+			c.Aliases[group] = p.Plan.Name
+		}
 	}
 }
 
@@ -103,9 +110,38 @@ func (c *copier) addModels(p PoolReading, nodes []*corev1.Node) {
 			return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 		})
 		model := modelOf(review.NewNodeLike(subject, withoutOddities(youngest, started)), zone)
+		model.Status.Allocatable = c.besideStaticPods(youngest)
 		model.Labels[poolLabel] = labelOf(p.Plan.Name)
 		c.NewNodes = append(c.NewNodes, model)
 	}
+}
+
+// besideStaticPods is the room that a node's static pods leave, since no kubelet makes them on a new node of the copy.
+func (c *copier) besideStaticPods(node *corev1.Node) corev1.ResourceList {
+	room := node.Status.Allocatable.DeepCopy()
+	for _, pod := range c.Snapshot.PodsOn(node.Name) {
+		if _, static := pod.Annotations[corev1.MirrorPodAnnotationKey]; !static || !clusterstate.Live(pod) {
+			continue
+		}
+		taken := clusterstate.RequestsOf(pod).DeepCopy()
+		taken[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
+		for name, left := range room {
+			left.Sub(taken[name])
+			room[name] = left
+		}
+	}
+	return room
+}
+
+// CheckZones refuses a copy whose pools span more zones than the sandbox has. A number is Azure's for a fault domain.
+func (c Copy) CheckZones() error {
+	const mostZones = 6
+	zones := lists.GroupBy(c.NewNodes, zoneOf)
+	maps.DeleteFunc(zones, func(zone string, _ []*corev1.Node) bool { return strings.Trim(zone, "0123456789") == "" })
+	if len(zones) > mostZones {
+		return fmt.Errorf("its pools span %d zones, and a rehearsal takes at most %d; choose fewer pools with --pool", len(zones), mostZones)
+	}
+	return nil
 }
 
 func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
@@ -137,6 +173,6 @@ func modelOf(like *corev1.Node, zone string) *corev1.Node {
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: like.Name, Labels: labels},
 		Spec:       corev1.NodeSpec{Taints: like.Spec.Taints},
-		Status:     corev1.NodeStatus{Capacity: like.Status.Capacity, Allocatable: like.Status.Allocatable},
+		Status:     corev1.NodeStatus{Capacity: like.Status.Capacity},
 	}
 }

@@ -1,9 +1,9 @@
 package rehearsal
 
 import (
-	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,15 +20,21 @@ const placeholder = "not-copied"
 func (c *copier) copyPods() {
 	for _, source := range slices.SortedFunc(slices.Values(c.Snapshot.Pods), clusterstate.ComparePods) {
 		if !clusterstate.Live(source) {
+			if ends := source.DeletionTimestamp; ends != nil && c.Now.Sub(ends.Time) > time.Minute {
+				c.note(stuckStopping, source)
+			}
 			continue
 		}
 		c.noteGapsOf(source)
 		pod := &corev1.Pod{ObjectMeta: copyMeta(source.ObjectMeta), Spec: copyPodSpec(&source.Spec), Status: c.copyPodStatus(source)}
-		pod.Annotations = c.annotationsFor(source.Annotations, c.habitOf(source))
+		pod.Annotations = annotationsFor(source.Annotations, c.habitOf(source))
 		pod.Finalizers = lists.Filter(source.Finalizers, func(name string) bool { return name == batchv1.JobTrackingFinalizer })
 		pod.Spec.Priority, pod.Spec.PreemptionPolicy, pod.Spec.Overhead = source.Spec.Priority, source.Spec.PreemptionPolicy, source.Spec.Overhead
 		if source.Spec.NodeName == "" {
 			pod.Spec.SchedulingGates = source.Spec.SchedulingGates
+		}
+		if index, indexed := source.Annotations[batchv1.JobCompletionIndexAnnotation]; indexed {
+			pod.Annotations[batchv1.JobCompletionIndexAnnotation] = index
 		}
 		if _, mirror := source.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
 			pod.Annotations[corev1.MirrorPodAnnotationKey] = placeholder
@@ -61,7 +67,7 @@ func madeWithItsNode() []metav1.ManagedFieldsEntry {
 }
 
 // annotationsFor keeps the two by which a pod asks not to be evicted, as true or false.
-func (c *copier) annotationsFor(source map[string]string, h habit) map[string]string {
+func annotationsFor(source map[string]string, h habit) map[string]string {
 	annotations := map[string]string{startAnnotation: h.start.String(), stopAnnotation: h.stop.String()}
 	asking := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: source}}
 	if clusterstate.ForbidsDisruption(asking) {
@@ -76,40 +82,10 @@ func (c *copier) annotationsFor(source map[string]string, h habit) map[string]st
 	return annotations
 }
 
-// copyTemplate adds what admission has given one of the controller's pods, since no webhook runs in the copy.
-func (c *copier) copyTemplate(source *corev1.PodTemplateSpec, pods []*corev1.Pod) corev1.PodTemplateSpec {
-	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(source.Labels)}, Spec: copyPodSpec(&source.Spec)}
-	if len(pods) == 0 {
-		template.Annotations = c.annotationsFor(source.Annotations, habit{start: assumedStart, stop: assumedStop})
-		return template
-	}
-	youngest := slices.MaxFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	template.Annotations = c.annotationsFor(source.Annotations, c.habitOf(youngest))
-	admitted := copyPodSpec(&youngest.Spec)
-	own := slices.Concat(source.Spec.InitContainers, source.Spec.Containers)
-	template.Spec.InitContainers = append(template.Spec.InitContainers, injected(admitted.InitContainers, own)...)
-	template.Spec.Containers = append(template.Spec.Containers, injected(admitted.Containers, own)...)
-	if source.Spec.RuntimeClassName != nil {
-		template.Spec.NodeSelector, template.Spec.Tolerations = admitted.NodeSelector, admitted.Tolerations
-	}
-	return template
-}
-
-// injected leaves the mounts out, since the template lacks their volumes.
-func injected(containers, own []corev1.Container) (added []corev1.Container) {
-	for _, container := range containers {
-		if !slices.ContainsFunc(own, func(other corev1.Container) bool { return other.Name == container.Name }) {
-			container.VolumeMounts = nil
-			added = append(added, container)
-		}
-	}
-	return added
-}
-
 func copyPodSpec(source *corev1.PodSpec) corev1.PodSpec {
 	volumes := copyPodVolumes(source.Volumes)
 	return corev1.PodSpec{
-		InitContainers: copyContainers(source.InitContainers, volumes), Containers: copyContainers(source.Containers, volumes),
+		InitContainers: copyContainers(source, source.InitContainers, volumes), Containers: copyContainers(source, source.Containers, volumes),
 		Resources: source.Resources, Volumes: volumes, HostNetwork: source.HostNetwork, OS: source.OS,
 		NodeName: source.NodeName, NodeSelector: source.NodeSelector, Affinity: source.Affinity, Tolerations: source.Tolerations,
 		TopologySpreadConstraints: source.TopologySpreadConstraints, PriorityClassName: source.PriorityClassName,
@@ -119,16 +95,17 @@ func copyPodSpec(source *corev1.PodSpec) corev1.PodSpec {
 }
 
 // copyContainers keeps the mounts of hostPath volumes, which say whether the pod writes to its machine.
-func copyContainers(source []corev1.Container, volumes []corev1.Volume) (containers []corev1.Container) {
+func copyContainers(pod *corev1.PodSpec, source []corev1.Container, volumes []corev1.Volume) (containers []corev1.Container) {
 	for _, from := range source {
 		container := corev1.Container{
 			Name: from.Name, Image: placeholder, RestartPolicy: from.RestartPolicy,
 			Resources: corev1.ResourceRequirements{Requests: from.Resources.Requests, Limits: from.Resources.Limits},
 		}
 		for _, port := range from.Ports {
-			if port.HostPort != 0 {
+			// On the host's network, a template's ports become host ports only in its pods.
+			if port.HostPort != 0 || pod.HostNetwork {
 				container.Ports = append(container.Ports, corev1.ContainerPort{
-					ContainerPort: port.ContainerPort, HostPort: port.HostPort, HostIP: port.HostIP, Protocol: port.Protocol,
+					ContainerPort: port.ContainerPort, HostPort: port.HostPort, Protocol: port.Protocol,
 				})
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -81,7 +82,7 @@ func TestACopyHasNoTextOfAFieldThatIsNotListed(t *testing.T) {
 	}
 	for _, dropped := range []string{
 		".Annotations>", ".Env", ".Args", ".Command", ".Image", "Probe.", ".Lifecycle.", ".Message>", "Secret", "ConfigMap", ".Finalizers",
-		".ProviderID", ".Addresses", "PodIP", ".ManagedFields", ".PersistentVolumeSource.", ".MountPath", ".SecurityContext", ".HostAliases", ".ContainerID",
+		".ProviderID", ".Addresses", "PodIP", ".ManagedFields", ".PersistentVolumeSource.", ".MountPath", ".SecurityContext", ".HostAliases", ".ContainerID", ".HostIP",
 	} {
 		if _, after, found := strings.Cut(text.String(), dropped); found {
 			t.Errorf("the copy has %s%.40s", dropped, after)
@@ -167,8 +168,10 @@ func TestStartsAndStopsComeFromThePods(t *testing.T) {
 	}
 }
 
-func TestADeploymentKeepsItsNewestReplicaSetAndItsSidecar(t *testing.T) {
-	template := corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}}}
+func TestADeploymentKeepsItsNewestReplicaSetAndWhatAdmissionAdds(t *testing.T) {
+	template := corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		HostNetwork: true, Containers: []corev1.Container{{Name: "app", Ports: []corev1.ContainerPort{{ContainerPort: 443}}}},
+	}}
 	set := func(revision string, replicas int32) *appsv1.ReplicaSet {
 		return &appsv1.ReplicaSet{Spec: appsv1.ReplicaSetSpec{Replicas: &replicas, Template: template}, ObjectMeta: metav1.ObjectMeta{
 			Name: "web-" + revision, UID: types.UID("web-" + revision), Annotations: map[string]string{"deployment.kubernetes.io/revision": revision},
@@ -177,6 +180,8 @@ func TestADeploymentKeepsItsNewestReplicaSetAndItsSidecar(t *testing.T) {
 	}
 	pod := podOf("ReplicaSet", "web-10", time.Second)
 	pod.Spec.InitContainers = []corev1.Container{{Name: "proxy"}}
+	pod.Spec.Tolerations = []corev1.Toleration{{Key: "nvidia.com/gpu"}}
+	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}
 	copied := copyOf(clusterstate.Objects{
 		Deployments: []*appsv1.Deployment{{ObjectMeta: metav1.ObjectMeta{UID: "web"}, Spec: appsv1.DeploymentSpec{Template: template}}},
 		ReplicaSets: []*appsv1.ReplicaSet{set("8", 0), set("9", 1), set("10", 1)}, Pods: []*corev1.Pod{pod},
@@ -191,6 +196,9 @@ func TestADeploymentKeepsItsNewestReplicaSetAndItsSidecar(t *testing.T) {
 	}
 	if len(sets) != 2 || !slices.Equal(alike, []string{"web-10"}) || len(wanted.Spec.InitContainers) != 1 {
 		t.Errorf("of %d ReplicaSets, %v have the Deployment's template, which is %+v", len(sets), alike, wanted)
+	}
+	if app := wanted.Spec.Containers[0]; len(wanted.Spec.Tolerations) != 1 || app.Resources.Requests.Cpu().Value() != 2 || len(app.Ports) != 1 {
+		t.Errorf("its pods would lack the toleration, the request or the host's port: %+v", wanted.Spec)
 	}
 }
 
@@ -213,7 +221,10 @@ func TestANewNodeHasWhatAllOldOnesShareInEachZone(t *testing.T) {
 	shared := corev1.Taint{Key: "team", Effect: corev1.TaintEffectNoSchedule}
 	a.Labels["team"], b.Labels["team"], b.Labels["under-repair"] = "shop", "shop", "yes"
 	a.Spec.Taints, b.Spec.Taints = []corev1.Taint{shared}, []corev1.Taint{shared, {Key: "under-repair", Effect: corev1.TaintEffectNoSchedule}}
-	copied := copyOf(clusterstate.Objects{Nodes: []*corev1.Node{a, b}}, PoolReading{
+	a.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}
+	static := podOf("Node", "kube-proxy", 0)
+	static.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+	copied := copyOf(clusterstate.Objects{Nodes: []*corev1.Node{a, b}, Pods: []*corev1.Pod{static}}, PoolReading{
 		Plan: runs.PoolPlan{PoolRef: nodepool.PoolRef{Name: "apps"}, Settings: spec.DefaultSettings()},
 		Pool: nodepool.Pool{Original: nodepool.Group{Zones: []string{"east-1a", "east-1b", "east-1c"}, Machines: []nodepool.Machine{{ProviderID: "id/a"}, {ProviderID: "id/b"}}}},
 	})
@@ -226,5 +237,8 @@ func TestANewNodeHasWhatAllOldOnesShareInEachZone(t *testing.T) {
 	}
 	if !slices.Equal(zones, []string{"east-1a", "east-1b", "east-1c"}) {
 		t.Errorf("new nodes are in %v", zones)
+	}
+	if room := copied.NewNodes[0].Status.Allocatable.Pods().Value(); room != 109 {
+		t.Errorf("a new node has room for %d pods beside its static one", room)
 	}
 }

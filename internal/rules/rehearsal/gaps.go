@@ -16,18 +16,20 @@ import (
 type gap string
 
 const (
-	webhooks     gap = "No admission webhook runs, so none refuses or changes a pod or an eviction: %s."
-	operators    gap = "No operator runs. A stand-in remakes these pods at once, with no failover or catching up: %s."
-	unremade     gap = "These pods are tasks or belong to one node, and their controllers are taken not to replace them: %s."
-	tasks        gap = "These pods would end by themselves, and in the copy they never do: %s."
-	finalizers   gap = "Their finalizers do not hold these pods: %s."
-	schedulers   gap = "The default scheduler stands in for that of: %s."
-	devices      gap = "Their claims on devices are left out: %s."
-	untimed      gap = "No pod shows how long these take to start, so they take 10s: %s."
-	mixedSizes   gap = "These pools have machines of several types, and each new one is like the youngest of its zone: %s."
-	unjoined     gap = "These machines are joining or leaving, and are no part of their pools: %s."
-	unreadKinds  gap = "You may not list these, so the copy goes by what the pods show: %s."
-	unreadQuotas gap = "You may not list these, so the copy has none: %s."
+	webhooks      gap = "No admission webhook runs, so none refuses or changes a pod or an eviction: %s."
+	operators     gap = "No operator runs. A stand-in remakes these pods at once, with no failover or catching up: %s."
+	unremade      gap = "These pods are tasks or belong to one node, and their controllers are taken not to replace them: %s."
+	tasks         gap = "These pods would end by themselves, and in the copy they never do: %s."
+	finalizers    gap = "Their finalizers do not hold these pods: %s."
+	stuckStopping gap = "These have a pod that is stuck as it stops, and in the copy it has gone: %s."
+	schedulers    gap = "The default scheduler stands in for that of: %s."
+	devices       gap = "Their claims on devices are left out: %s."
+	minReady      gap = "These StatefulSets do not wait for minReadySeconds between their pods: %s."
+	untimed       gap = "No pod shows how long these take to start, so they take 10s: %s."
+	mixedSizes    gap = "These pools have machines of several types, and each new one is like the youngest of its zone: %s."
+	unjoined      gap = "These machines are joining or leaving, and are no part of their pools: %s."
+	unreadKinds   gap = "You may not list these, so the copy goes by what the pods show: %s."
+	unreadQuotas  gap = "You may not list these, so the copy has none: %s."
 )
 
 // gaps have the names that each applies to.

@@ -102,3 +102,26 @@ func TestASizePastALimitIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestASavedScriptKeepsTheBlockersThatNoFlagLifts(t *testing.T) {
+	plan := runs.Plan{Findings: []runs.Finding{runs.Unreachable("west", "no route"), {Code: spec.CodeUnplaceable, Severity: runs.Blocker}}}
+	for options, want := range map[*runs.Options]int{{}: 1, {SkipBlockedPools: true}: 2} {
+		s, _ := NewScript(spec.Upgrade{}, *options, plan, nil, now)
+		if s.IgnoreBlockers(); len(s.Blockers) != want || Unplayed(s).Outcome != Blocked {
+			t.Errorf("with %+v it keeps %v", options, s.Blockers)
+		}
+	}
+}
+
+func TestEachStagesControlPlaneAndWaitCount(t *testing.T) {
+	hour := spec.Duration(time.Hour)
+	file := spec.Upgrade{Stages: []spec.Stage{{Name: "a", Wait: 10 * hour}, {Name: "b", Wait: 100 * hour}, {Name: "c", Wait: 1000 * hour}}}
+	plane := func(stage string) runs.PoolPlan {
+		return runs.PoolPlan{PoolRef: nodepool.PoolRef{ControlPlane: true}, Stage: stage, Estimate: hour}
+	}
+	plan := runs.Plan{Pools: []runs.PoolPlan{plane("a"), plane("a"), plane("b"), {Stage: "b", Exchanges: 1}, {Stage: "c", Exchanges: 1}}}
+	// The wait after b is played, and none follows the last stage.
+	if got := unrehearsed(file, plan); got != 12*hour {
+		t.Errorf("%s are left out, want 12h", got)
+	}
+}

@@ -77,11 +77,15 @@ func PoolsToRoll(plan runs.Plan, options runs.Options) (pools []runs.PoolPlan) {
 	blockers := plan.Blockers(options)
 	for _, pool := range plan.Pools {
 		skipped := options.SkipBlockedPools && len(runs.BlockersOf(pool.PoolRef, blockers)) > 0
-		if !pool.UpToDate && !pool.ControlPlane && pool.Exchanges > 0 && !skipped {
+		if replacesNodes(pool) && !skipped {
 			pools = append(pools, pool)
 		}
 	}
 	return pools
+}
+
+func replacesNodes(pool runs.PoolPlan) bool {
+	return !pool.UpToDate && !pool.ControlPlane && pool.Exchanges > 0
 }
 
 // ReadingsFor returns one for each cluster that has some of these pools, with nothing read yet.

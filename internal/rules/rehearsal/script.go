@@ -29,6 +29,8 @@ type Script struct {
 	Pools   []ScriptedPool   `json:"pools"`
 	// Blockers are the plan's, each as its code and object.
 	Blockers []string `json:"blockers,omitempty"`
+	// FirmBlockers are those of them that --ignore-blockers does not lift.
+	FirmBlockers []string `json:"firmBlockers,omitempty"`
 	// SkipsBlocked is set if the pools that have them were left out.
 	SkipsBlocked bool `json:"skipsBlocked,omitempty"`
 	// Unrehearsed is the plan's estimate of what is not played.
@@ -57,9 +59,8 @@ func NewScript(file spec.Upgrade, options runs.Options, plan runs.Plan, readings
 		Format: Format, Taken: now, SkipsBlocked: options.SkipBlockedPools, NotCopied: slices.Clone(alwaysMissing),
 		File: spec.Upgrade{APIVersion: spec.APIVersion, Kind: spec.KindUpgrade, Name: file.Name, FailureBudget: file.FailureBudget},
 	}
-	for _, blocker := range plan.Blockers(options) {
-		s.Blockers = append(s.Blockers, fmt.Sprintf("%s in %s [%s]", blocker.Object, blocker.Cluster, blocker.Code))
-	}
+	s.Blockers, s.FirmBlockers = describe(plan.Blockers(options)), describe(plan.Blockers(runs.Options{IgnoreBlockers: true}))
+	s.Unrehearsed = unrehearsed(file, plan)
 	s.noteUnplayed(options.Scope(file), plan)
 	var copies []Copy
 	staging := spec.StagingOf(file)
@@ -77,6 +78,42 @@ func NewScript(file spec.Upgrade, options runs.Options, plan runs.Plan, readings
 		}
 	}
 	return s, copies
+}
+
+func describe(blockers []runs.Finding) (described []string) {
+	for _, blocker := range blockers {
+		described = append(described, fmt.Sprintf("%s in %s [%s]", blocker.Object, blocker.Cluster, blocker.Code))
+	}
+	return described
+}
+
+// IgnoreBlockers is the flag of that name, for a script that was saved without it. Pools that were skipped are not in the copy.
+func (s *Script) IgnoreBlockers() {
+	if !s.SkipsBlocked {
+		s.Blockers = s.FirmBlockers
+	}
+}
+
+// unrehearsed is each stage's slowest control plane, and the waits between stages that no two rehearsed ones stand around.
+func unrehearsed(file spec.Upgrade, plan runs.Plan) (total spec.Duration) {
+	var waits, played, owed, owedByPlayed spec.Duration
+	for _, stage := range file.AllStages() {
+		pools := lists.Filter(plan.Pools, func(pool runs.PoolPlan) bool { return pool.Stage == stage.Name && !pool.UpToDate })
+		var planes spec.Duration
+		for _, pool := range pools {
+			if pool.ControlPlane {
+				planes = max(planes, pool.Estimate)
+			}
+		}
+		total += planes
+		if len(pools) > 0 {
+			waits, owed = waits+owed, stage.Wait
+		}
+		if slices.ContainsFunc(pools, replacesNodes) {
+			played, owedByPlayed = played+owedByPlayed, stage.Wait
+		}
+	}
+	return total + waits - played
 }
 
 func (s *Script) addCluster(reading Reading, stage int) {
@@ -114,7 +151,6 @@ func (s *Script) noteUnplayed(file spec.Upgrade, plan runs.Plan) {
 	for _, pool := range lists.Filter(plan.Pools, func(pool runs.PoolPlan) bool { return !pool.UpToDate }) {
 		if pool.ControlPlane {
 			unplayed.add("These control planes are not upgraded, and the time has the plan's estimate for them: %s.", pool.Cluster)
-			s.Unrehearsed = max(s.Unrehearsed, pool.Estimate)
 		}
 		if len(pool.Via) > 0 {
 			unplayed.add("These pools are rolled once, where the upgrade would roll them on the way too: %s.", pool.String())

@@ -12,7 +12,7 @@ import (
 
 // The speeds that a person can ask for.
 const (
-	DefaultSpeed = 60
+	DefaultSpeed = 120
 	MostSpeed    = 1000
 )
 

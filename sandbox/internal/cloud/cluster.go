@@ -97,7 +97,12 @@ func (c *Cluster) Scale(wait time.Duration) time.Duration {
 
 // Spend waits for what takes the real cloud this long. A copy counts it in full.
 func (c *Cluster) Spend(ctx context.Context, wait time.Duration) error {
-	return c.sleep(ctx, time.Duration(float64(wait)*c.share(func(clock.Speed) float64 { return 1 })))
+	return c.sleep(ctx, c.Unhurried(wait))
+}
+
+// Unhurried is Scale with no regard for a copy's speed. It suits a limit on boots, which a busy copy does not skip.
+func (c *Cluster) Unhurried(wait time.Duration) time.Duration {
+	return time.Duration(float64(wait) * c.share(func(clock.Speed) float64 { return 1 }))
 }
 
 // drainLimit stretches a scaled limit, since a copy's clock is slower during a drain.

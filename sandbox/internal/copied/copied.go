@@ -27,13 +27,15 @@ type Copy struct {
 	NewNodes  []*corev1.Node              `json:"newNodes"`
 	Objects   []unstructured.Unstructured `json:"objects"`
 	NodePools []NodePool                  `json:"nodePools"`
+	// Aliases are other names by which labels and selectors mean a pool.
+	Aliases map[string]string `json:"aliases"`
 
 	// zones are the real names, in the order of their numbers.
 	zones []string
 	// untaken are the Nodes that still wait for their machines, and models the NewNodes.
 	untaken map[place][]*corev1.Node
-	models  map[place]*corev1.Node
-	// renamed has the sandbox's name for each zone.
+	models  map[place][]*corev1.Node
+	// renamed has the sandbox's name for each zone and alias.
 	renamed map[string]string
 }
 
@@ -49,7 +51,7 @@ func Load(cluster *spec.Cluster) (*Copy, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Copy{untaken: map[place][]*corev1.Node{}, models: map[place]*corev1.Node{}}
+	c := &Copy{untaken: map[place][]*corev1.Node{}, models: map[place][]*corev1.Node{}}
 	if err := json.Unmarshal(data, c); err != nil {
 		return nil, fmt.Errorf("%s: %w", cluster.Copy, err)
 	}
@@ -57,7 +59,8 @@ func Load(cluster *spec.Cluster) (*Copy, error) {
 		return nil, fmt.Errorf("%s: %w", cluster.Copy, err)
 	}
 	for _, model := range c.NewNodes {
-		c.models[c.placeOf(model)] = model
+		at := c.placeOf(model)
+		c.models[at] = append(c.models[at], model)
 	}
 	for i := range cluster.Pools {
 		if err := c.shape(&cluster.Pools[i]); err != nil {
@@ -130,18 +133,20 @@ func (c *Copy) TakeFirst(pool string, zone int) *corev1.Node {
 	return left[0]
 }
 
-// Later is one of cloud.Likenesses.
+// Later is one of cloud.Likenesses. A pool with no zones has a model for each fault domain, and takes them in turn.
 func (c *Copy) Later(pool string, zone int, name string) *corev1.Node {
-	model := c.models[place{pool, zone}]
-	if model == nil {
+	at := place{pool, zone}
+	if c.models[at] == nil {
 		return nil
 	}
+	model := c.models[at][0]
+	c.models[at] = append(c.models[at][1:], model)
 	node := model.DeepCopy()
 	node.Name = name
 	for key, value := range model.Labels {
 		if value == model.Name {
 			node.Labels[key] = name
-		} else if renamed, isZone := c.renamed[value]; isZone {
+		} else if renamed, has := c.renamed[value]; has {
 			node.Labels[key] = renamed
 		}
 	}

@@ -1,6 +1,8 @@
 package copied
 
 import (
+	"cmp"
+	"maps"
 	"strings"
 	"time"
 
@@ -18,6 +20,7 @@ func (c *Copy) MoveTo(zoneName func(number int) string) (realNames map[string]st
 		c.renamed[zone] = zoneName(i + 1)
 		realNames[zoneName(i+1)] = zone
 	}
+	maps.Copy(c.renamed, c.Aliases)
 	return realNames
 }
 
@@ -34,14 +37,24 @@ func (c *Copy) move(key string, value any, later time.Duration) any {
 			value[i] = c.move(key, item, later)
 		}
 	case string:
-		if renamed, isZone := c.renamed[value]; isZone && key != "name" && key != "namespace" {
-			return renamed
-		}
 		if strings.HasSuffix(key, "Time") || strings.HasSuffix(key, "Timestamp") || strings.HasSuffix(key, "At") {
 			if at, err := time.Parse(time.RFC3339, value); err == nil {
 				return at.Add(later).Format(time.RFC3339)
 			}
 		}
+		if key != "name" && key != "namespace" {
+			return c.rename(value)
+		}
 	}
 	return value
+}
+
+// rename also knows the label of a disk in two zones.
+func (c *Copy) rename(value string) string {
+	const separator = "__"
+	parts := strings.Split(value, separator)
+	for i, part := range parts {
+		parts[i] = cmp.Or(c.renamed[part], part)
+	}
+	return strings.Join(parts, separator)
 }

@@ -22,9 +22,6 @@ const (
 // failingAnnotation is on a pod whose successor fails as it does, if that has the same name. It has the same volume and role.
 const failingAnnotation = "sandbox.poolroll.io/failing"
 
-// starts has a way to cut each pod's start short. Only the handler of pods uses it.
-type starts map[types.UID]context.CancelFunc
-
 // playKubelet leaves a pod that has containers' states as it is, so one that was failing still does.
 func (s *StandIn) playKubelet(c change[corev1.Pod]) {
 	pod := c.after
@@ -32,6 +29,7 @@ func (s *StandIn) playKubelet(c change[corev1.Pod]) {
 		s.failing[cache.MetaObjectToName(pod)] = pod
 	}
 	switch {
+	case pod != nil && s.isDead(pod.Spec.NodeName):
 	case leaves(c):
 		if abort := s.starts[c.before.UID]; abort != nil {
 			abort()
@@ -48,6 +46,12 @@ func (s *StandIn) playKubelet(c change[corev1.Pod]) {
 		s.starts[pod.UID] = abort
 		go s.start(ctx, pod, s.failing[cache.MetaObjectToName(pod)])
 	}
+}
+
+// isDead reports whether a node was not Ready when it was copied. Its kubelet then starts and stops nothing.
+func (s *StandIn) isDead(name string) bool {
+	node, err := s.nodes.Get(name)
+	return err == nil && node.Annotations[cloud.ReadyAnnotation] != ""
 }
 
 // start takes the failing pod of the same name, if the copy began with one.

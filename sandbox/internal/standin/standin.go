@@ -12,8 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/poolroll/poolroll/sandbox/internal/clock"
@@ -29,15 +31,19 @@ type StandIn struct {
 	clock    *clock.Clock
 	log      *slog.Logger
 	tally    *tally
-	starts   starts
-	failing  map[cache.ObjectName]*corev1.Pod
+	nodes    corelisters.NodeLister
+	// Only the handler of pods uses these two. starts has a way to cut each pod's start short.
+	starts  map[types.UID]context.CancelFunc
+	failing map[cache.ObjectName]*corev1.Pod
 }
 
 // Start returns once it has seen every pod, and acts until ctx ends.
 func Start(ctx context.Context, machines *cloud.Cluster, shared *clock.Clock, log *slog.Logger) (*StandIn, error) {
-	s := &StandIn{life: ctx, machines: machines, client: machines.Client, clock: shared, log: log, starts: starts{}, failing: map[cache.ObjectName]*corev1.Pod{}}
+	s := &StandIn{life: ctx, machines: machines, client: machines.Client, clock: shared, log: log}
+	s.starts, s.failing = map[types.UID]context.CancelFunc{}, map[cache.ObjectName]*corev1.Pod{}
 	factory := informers.NewSharedInformerFactory(s.client, 0)
 	pods, nodes := factory.Core().V1().Pods().Informer(), factory.Core().V1().Nodes().Informer()
+	s.nodes = factory.Core().V1().Nodes().Lister()
 	s.tally = newTally(factory.Apps().V1().ReplicaSets().Lister())
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())

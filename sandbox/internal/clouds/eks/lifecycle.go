@@ -61,7 +61,7 @@ func (r *region) provision(n *nodegroup) {
 
 // awaitJoin reports whether machines became ready within EKS's limit.
 func (r *region) awaitJoin(ready func() bool) (joined bool) {
-	deadline := time.Now().Add(r.cluster.Scale(joinLimit))
+	deadline := time.Now().Add(r.cluster.Unhurried(joinLimit))
 	r.await(func() bool {
 		joined = ready()
 		return joined || time.Now().After(deadline)

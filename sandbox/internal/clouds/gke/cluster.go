@@ -31,7 +31,8 @@ const (
 )
 
 var (
-	zones = []string{region + "-a", region + "-b", region + "-c", region + "-f", region + "-g", region + "-h"}
+	// The last three are for copies of real clusters. Google has no such zones, so no recorded pool is in one.
+	zones = []string{region + "-a", region + "-b", region + "-c", region + "-x", region + "-y", region + "-z"}
 
 	resourceName = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$`)
 	labelKey     = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,62}$`)

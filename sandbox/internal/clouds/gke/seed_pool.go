@@ -76,8 +76,8 @@ func (c *cluster) seedPool(s spec.Pool, given json.RawMessage) (*pool, error) {
 func (p *nodePool) moveHere(name string) error {
 	p.Name, p.InstanceGroupURLs, p.UpdateInfo = name, nil, nil
 	if slices.ContainsFunc(p.Locations, func(zone string) bool { return !slices.Contains(zones, zone) }) {
-		if len(p.Locations) > len(zones) {
-			return fmt.Errorf("locations: the sandbox has only %d zones", len(zones))
+		if len(p.Locations) > spec.MaxZones {
+			return fmt.Errorf("locations: the sandbox has only %d zones", spec.MaxZones)
 		}
 		p.Locations = slices.Clone(zones[:len(p.Locations)])
 	}
