@@ -132,6 +132,10 @@ func TestARehearsalReachesNothingRealAndKeepsNoSecret(t *testing.T) {
 	expectNoneOf(t, saved, hushHush, wire, "aws:///", w.Variable("AWS_ACCESS_KEY_ID"))
 	expectTheStory(t, found, nodesBefore[0].Name)
 
+	in.run("rehearse", "--from", saved, "--max-surge", "0").expect(2, "both 0")
+	in.run("rehearse", "--from", saved, "--pool", "apps").expect(2, "--pool cannot go with --from")
+	in.run("rehearse", "--from", saved, "--report", filepath.Join(scratch, "absent", "report.html")).expect(2, "--report")
+
 	t.Run("a killed rehearsal leaves no process", func(t *testing.T) {
 		bare := newInstallation(t, "TMPDIR="+t.TempDir())
 		running := bare.start("rehearse", "--from", saved, "--speed", "1")
@@ -143,6 +147,9 @@ func TestARehearsalReachesNothingRealAndKeepsNoSecret(t *testing.T) {
 		running.kill()
 		eventually(t, "they have ended", func(context.Context) (bool, error) { return len(sandboxtest.ProcessesAt(home)) == 0, nil })
 	})
+
+	check(t, os.Truncate(filepath.Join(saved, "cluster-1.json"), 100))
+	in.run("rehearse", "--from", saved).expect(2, "cluster-1.json", "save it again")
 }
 
 func expectNothingLeftIn(t *testing.T, scratch string) {
@@ -178,7 +185,7 @@ func expectTheStory(t *testing.T, found rehearsal.Result, node string) {
 	if first := found.Workloads[0]; first.Name != "store" || first.ReadyFewest != 1 || first.ReadyAfter != 2 || first.Longest.Std() < 17*time.Second {
 		t.Errorf("the workload that was short for longest is %+v", first)
 	}
-	for _, words := range []string{"Rehearsal of sandbox", node, "Database default/db", "errors", "backup", "wait for no approval"} {
+	for _, words := range []string{"Rehearsal of sandbox", node, "Database default/db", "errors", "backup", "approval of these stages"} {
 		if !strings.Contains(readFile(t, found.Report), words) {
 			t.Errorf("the report lacks %q", words)
 		}
@@ -194,7 +201,7 @@ func TestARehearsalSaysWhereAnUpgradeWouldStick(t *testing.T) {
 
 	w.run("rehearse", "-f", w.Fleet).expect(3, "would not start", "Pod default/stray")
 	check(t, w.Client(gke.name).CoreV1().Pods(bare.Namespace).Delete(t.Context(), bare.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
-	w.run("rehearse", "-f", w.Fleet, "--drain-timeout", "3s", "--report", report).expect(1, "would not finish", "gke/apps: ", "default/slow")
+	w.run("rehearse", "-f", w.Fleet, "--drain-timeout", "3s", "--report", report).expect(1, "would not finish", "gke/apps would stop", "default/slow")
 	w.run("upgrade", "-f", w.Fleet, "--drain-timeout", "3s").expect(1, "default/slow")
 	w.run("rehearse", "-f", w.Fleet, "--save", w.Dir).expect(2, "has other files")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,7 @@ Exit status: 0 the upgrade finishes, 1 it does not, 2 bad usage or input, 3 bloc
 		RunE: action(func(command *cobra.Command, _ []string) error { return f.run(command) }),
 	}
 	f.source.addTo(command)
-	f.runFlags.addTo(command)
+	f.addTo(command)
 	addNodeFlags(command, &f.options)
 	flags := command.Flags()
 	flags.StringVar(&f.save, "save", "", "keep the copy in this `folder`")
@@ -50,9 +51,6 @@ Exit status: 0 the upgrade finishes, 1 it does not, 2 bad usage or input, 3 bloc
 	flags.Func("boot", "the `time` that a real machine takes to join; by default 3m", setter(&f.boot, parseLength))
 	flags.Func("delete", "the `time` that a real machine takes to go; by default 1m", setter(&f.delete, parseLength))
 	flags.Float64Var(&f.speed, "speed", rehearsal.DefaultSpeed, "the `factor` by which waits are shortened; 1 is real speed")
-	for _, name := range []string{"file", "save", "cluster", "pool", "node", "all-nodes", "skip-blocked-pools"} {
-		command.MarkFlagsMutuallyExclusive("from", name)
-	}
 	// These are taken, so that an upgrade's command line can be rehearsed as it is, and change nothing.
 	for _, name := range []string{"by", "reason", "priority", "ignore-windows", "no-wait", "detach"} {
 		cobra.CheckErr(flags.MarkHidden(name))
@@ -72,6 +70,9 @@ func parseLength(text string) (spec.Duration, error) {
 func (f *rehearseFlags) run(command *cobra.Command) (err error) {
 	if inRange := f.speed >= 1 && f.speed <= rehearsal.MostSpeed; !inRange {
 		return badInput(fmt.Errorf("--speed must be from 1 to %d", rehearsal.MostSpeed))
+	}
+	if _, err := os.Stat(filepath.Dir(f.report)); err != nil && filepath.Dir(f.report) != filepath.Clean(f.save) {
+		return badInput(fmt.Errorf("--report: %w", err))
 	}
 	play := rehearse.Play{Copies: rehearse.Folder(cmp.Or(f.from, f.save)), Progress: view.RehearsalProgress(f.format.words(command))}
 	if play.Sandbox, err = rehearse.FindSandbox(); err != nil {
@@ -108,7 +109,12 @@ func (f *rehearseFlags) tempoOf(script rehearsal.Script) (rehearsal.Tempo, error
 	return tempo, nil
 }
 
-func (f *rehearseFlags) loadCopy(_ *cobra.Command, play *rehearse.Play) (err error) {
+func (f *rehearseFlags) loadCopy(command *cobra.Command, play *rehearse.Play) (err error) {
+	for _, name := range []string{"file", "save", "cluster", "pool", "node", "all-nodes", "skip-blocked-pools"} {
+		if command.Flag(name).Changed {
+			return badInput(fmt.Errorf("--%s cannot go with --from, since a saved copy has its file, pools and nodes; leave one of them out", name))
+		}
+	}
 	if play.Script, err = play.Copies.Load(); err != nil {
 		return badInput(err)
 	}
@@ -116,6 +122,9 @@ func (f *rehearseFlags) loadCopy(_ *cobra.Command, play *rehearse.Play) (err err
 		return badInput(err)
 	}
 	play.Script.File = play.Script.File.Override(f.source.overrides)
+	if err := play.Script.CheckSettings(); err != nil {
+		return badInput(fmt.Errorf("%s, with the flags: %w", f.from, err))
+	}
 	if f.options.IgnoreBlockers {
 		play.Script.IgnoreBlockers()
 	}

@@ -57,7 +57,7 @@ func (f Folder) Save(script rehearsal.Script, copies []rehearsal.Copy, tempo reh
 	return errors.Join(errs...)
 }
 
-// Load reads the script. The sandbox reads the copies.
+// Load reads the script, and sees that its copies are whole. The sandbox reads those.
 func (f Folder) Load() (script rehearsal.Script, err error) {
 	err = readJSON(f.path(scriptFile), &script)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -68,6 +68,11 @@ func (f Folder) Load() (script rehearsal.Script, err error) {
 	}
 	if err != nil {
 		return script, fmt.Errorf("%s: %w", f.path(scriptFile), err)
+	}
+	for _, cluster := range script.Sandbox {
+		if err := readJSON(f.path(cluster.Copy), new(struct{})); err != nil {
+			return script, fmt.Errorf("cannot read %s: %w; save it again", f.path(cluster.Copy), err)
+		}
 	}
 	return script, nil
 }

@@ -175,7 +175,7 @@ func (p Play) upgrade(ctx context.Context, self string, env []string) (last runs
 	}
 	_ = lines.Close() // It never fails.
 	<-run.ended
-	if !last.Phase.Ended() && last.AwaitsPerson == "" || ctx.Err() != nil {
+	if last.Name == "" || !last.Phase.Ended() && last.AwaitsPerson == "" || ctx.Err() != nil {
 		return last, cmp.Or(ctx.Err(), run.failure())
 	}
 	return last, nil

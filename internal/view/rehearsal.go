@@ -70,7 +70,7 @@ func Rehearsal(out io.Writer, result rehearsal.Result) {
 	line(out, "")
 	for _, pool := range result.Pools {
 		if pool.Message != "" {
-			line(out, "%s/%s: %s", pool.Cluster, pool.Name, pool.Message)
+			line(out, "%s/%s would stop, and the upgrade would then say: %s", pool.Cluster, pool.Name, pool.Message)
 		}
 		for _, note := range pool.Notes {
 			line(out, "%s/%s: note: %s", pool.Cluster, pool.Name, note)
@@ -101,7 +101,7 @@ func verdictOf(result rehearsal.Result) (sentences []string) {
 	case result.Outcome == rehearsal.Sticks:
 		verdict = fmt.Sprintf("would not finish. It would stop after about %s and %s: %s", length, moves, result.Message)
 	case result.Outcome == rehearsal.Blocked && result.Message != "":
-		verdict = "would be stopped by blockers: " + result.Message
+		verdict = "would end with status 3, and say: " + result.Message
 	case result.Outcome == rehearsal.Blocked && len(result.Pools) > 0:
 		verdict = fmt.Sprintf("would skip the pools that have blockers, and finish the others in about %s, with %s", length, moves)
 	case result.Outcome == rehearsal.Blocked:
@@ -127,12 +127,14 @@ func rehearsedPools(result rehearsal.Result) section {
 func workloadsOf(result rehearsal.Result) section {
 	workloads := section{Title: "Workloads that lose a pod", Headings: []string{"Workload", "Cluster", "Moves", "Fewest ready", "Short for", "Longest"}}
 	for _, w := range result.Workloads {
-		longest := measured(w.Longest.Std())
-		if w.ReadyAfter < w.ReadyBefore {
+		short, longest := measured(w.Short.Std()), measured(w.Longest.Std())
+		if !rehearsal.HasShortages(w) {
+			short, longest = "-", "-"
+		} else if w.ReadyAfter < w.ReadyBefore {
 			longest += fmt.Sprintf(", and ends with %d Ready", w.ReadyAfter)
 		}
 		workloads.Rows = append(workloads.Rows, []string{
-			w.String(), w.Cluster, strconv.Itoa(w.Moves), fmt.Sprintf("%d of %d", w.ReadyFewest, w.ReadyBefore), measured(w.Short.Std()), longest,
+			w.String(), w.Cluster, strconv.Itoa(w.Moves), fmt.Sprintf("%d of %d", w.ReadyFewest, w.ReadyBefore), short, longest,
 		})
 	}
 	return workloads
@@ -145,5 +147,8 @@ func RehearsalPage(out io.Writer, report runs.Report, result rehearsal.Result) e
 		missing.Rows = append(missing.Rows, []string{sentence})
 	}
 	report.Notes = slices.Concat([]string{"This is a rehearsal on a copy, with its times at real speed."}, verdictOf(result), report.Notes)
-	return writePage(out, report, "Rehearsal of "+report.Name, []section{rehearsedPools(result), workloadsOf(result), missing})
+	return writePage(out, report, pageParts{
+		Title: "Rehearsal of " + report.Name, File: "The settings that were rehearsed, with a target that suits the sandbox",
+		Sections: append([]section{rehearsedPools(result), workloadsOf(result), missing}, recordOf(report)...),
+	})
 }

@@ -17,11 +17,21 @@ var reportPage string
 
 // ReportPage writes a report as one HTML page that loads nothing.
 func ReportPage(out io.Writer, report runs.Report) error {
-	return writePage(out, report, runs.Title(report.Name, report.Rollback), nil)
+	return writePage(out, report, pageParts{
+		Title: runs.Title(report.Name, report.Rollback), Facts: factsOf(report), File: "The file as it was run, with the command's flags", Sections: recordOf(report),
+	})
 }
 
-// writePage puts more sections before the record's.
-func writePage(out io.Writer, report runs.Report, title string, more []section) error {
+// pageParts are those in which a rehearsal's page differs.
+type pageParts struct {
+	Title string
+	Facts [][2]string
+	// File is the heading of the file's content.
+	File     string
+	Sections []section
+}
+
+func writePage(out io.Writer, report runs.Report, parts pageParts) error {
 	whole := max(time.Second, report.At.Sub(report.Started))
 	// A node that was stopped from outside never ended its last step.
 	end := func(span runs.Span) time.Time { return cmp.Or(span.To, report.At) }
@@ -29,8 +39,7 @@ func writePage(out io.Writer, report runs.Report, title string, more []section) 
 		return float64(int(10000*to.Sub(from).Seconds()/whole.Seconds())) / 100
 	}
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"title": func() string { return title }, "elapsed": elapsed, "stamp": stamp, "measured": measured, "order": orderLine, "result": resultOf,
-		"facts": factsOf, "record": func() []section { return append(more, recordOf(report)...) },
+		"parts": func() pageParts { return parts }, "elapsed": elapsed, "stamp": stamp, "measured": measured, "order": orderLine, "result": resultOf,
 		"indented": func(file spec.Upgrade) (string, error) {
 			text, err := json.MarshalIndent(file, "", "  ")
 			return string(text), err

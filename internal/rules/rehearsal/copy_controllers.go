@@ -97,11 +97,13 @@ func (c *copier) copyDaemonSets() {
 	}
 }
 
-// copyJobs takes those that have a pod.
+// copyJobs takes those that have a pod, or are between two.
 func (c *copier) copyJobs() {
 	for _, source := range inOrder(c.Jobs) {
 		pods := c.podsOf(source)
-		if len(pods) == 0 {
+		// Any condition that holds says that it has ended, is ending or is suspended.
+		idle := slices.ContainsFunc(source.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Status == corev1.ConditionTrue })
+		if len(pods) == 0 && (idle || source.Status.StartTime == nil) {
 			continue
 		}
 		from := source.Spec

@@ -91,6 +91,9 @@ func (p *performance) workloads() []WorkloadResult {
 	for _, cluster := range p.File.Clusters {
 		for _, recorded := range p.recordOf(cluster.Name).Workloads {
 			workload := WorkloadResult{Cluster: cluster.Name, Workload: recorded.Workload}
+			if !HasShortages(workload) {
+				recorded.Shortages = nil
+			}
 			for _, spell := range recorded.Shortages {
 				length := spec.Duration(skips(p.record.Skips).between(spell.From, spell.To).Round(100 * time.Millisecond))
 				if spell.To.IsZero() || spell.To.Sub(spell.From) >= leastTimeout/2 {
@@ -109,8 +112,12 @@ func (p *performance) workloads() []WorkloadResult {
 	return all
 }
 
-// doubts name the drains that ran out of the rehearsal's time while they were still getting on, with real time to spare.
+// doubts name a hopeful boot, and the drains that ran out of the rehearsal's time while they were still getting on, with real time to spare.
 func (p *performance) doubts() (doubts []string) {
+	if p.tempo.Hopeful {
+		doubts = append(doubts, fmt.Sprintf("A real machine often needs %s to join, which the file's timeouts hardly allow, so the rehearsal took %s. Give your own time with --boot.",
+			spec.Duration(runs.AssumedBoot), p.tempo.Boot))
+	}
 	for _, node := range p.report.Nodes {
 		limit := p.settingsOf(node.Cluster, node.Pool).DrainTimeout
 		for _, span := range node.Spans {

@@ -66,7 +66,7 @@ func TestADrainThatRunsOutCountsItsRealTimeoutAndIsDoubtedIfItWasGettingOn(t *te
 func TestAnAssumedBootFitsTheTimeoutsAndAGivenOneMust(t *testing.T) {
 	hasty := scriptWith(spec.Overrides{ProvisionTimeout: lasting(30 * time.Second), DrainTimeout: lasting(30 * time.Second)})
 	tempo, err := TempoOf(hasty, Timings{}, DefaultSpeed)
-	if err != nil || tempo.Boot.Std() != 10*time.Second || tempo.Speed != (Speed{Idle: DefaultSpeed, Draining: 1}) {
+	if err != nil || tempo.Boot.Std() != 10*time.Second || tempo.Delete.Std() != 3*time.Second || !tempo.Hopeful || tempo.Speed != (Speed{Idle: DefaultSpeed, Draining: 1}) {
 		t.Errorf("the tempo is %+v (%v)", tempo, err)
 	}
 	if _, err := TempoOf(hasty, Timings{Boot: *lasting(time.Minute)}, DefaultSpeed); err == nil {

@@ -57,6 +57,9 @@ type WorkloadResult struct {
 	Longest spec.Duration `json:"longestShortage"`
 }
 
+// HasShortages is false for a Job. Its controller backs off on the wall's clock, which cannot be brought to real speed.
+func HasShortages(w WorkloadResult) bool { return w.Kind != "Job" }
+
 // Workload is what the sandbox counts of one.
 type Workload struct {
 	spec.Object

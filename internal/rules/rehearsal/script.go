@@ -156,7 +156,7 @@ func (s *Script) noteUnplayed(file spec.Upgrade, plan runs.Plan) {
 			unplayed.add("These pools are rolled once, where the upgrade would roll them on the way too: %s.", pool.String())
 		}
 		if pool.Settings.HoldBetweenShifts {
-			unplayed.add("These pools do not pause between their shifts: %s.", pool.String())
+			unplayed.add("The pause between the shifts of these pools is left out: %s.", pool.String())
 		}
 		for _, check := range pool.Policy.Checks {
 			unplayed.add("These health checks are taken to pass at once: %s.", check.Name)
@@ -167,12 +167,12 @@ func (s *Script) noteUnplayed(file spec.Upgrade, plan runs.Plan) {
 	}
 	for _, stage := range file.Stages {
 		if stage.Approval {
-			unplayed.add("These stages wait for no approval: %s.", stage.Name)
+			unplayed.add("The wait for the approval of these stages is left out: %s.", stage.Name)
 		}
 	}
 	for _, cluster := range file.Clusters {
 		if len(file.CalendarFor(cluster)) > 0 {
-			unplayed.add("These clusters wait for no maintenance window: %s.", cluster.Name)
+			unplayed.add("The wait for the maintenance windows of these clusters is left out: %s.", cluster.Name)
 		}
 	}
 	s.NotCopied = append(s.NotCopied, unplayed.sentences("")...)
@@ -200,4 +200,16 @@ func (s Script) Check() error {
 		return errDamaged
 	}
 	return Size{Clusters: len(s.Sandbox)}.Check()
+}
+
+// CheckSettings refuses what an upgrade would, once flags have been laid over a saved script.
+func (s Script) CheckSettings() error {
+	if len(s.File.Clusters) == 0 {
+		return nil
+	}
+	var anywhere []spec.Location
+	for _, cluster := range s.Sandbox {
+		anywhere = append(anywhere, spec.Location{EKS: spec.EKS{Region: "us-east-1", Cluster: cluster.Name}})
+	}
+	return Tempo{Speed: Speed{Idle: 1, Draining: 1}}.UpgradeFile(s, anywhere).Validate()
 }

@@ -30,6 +30,8 @@ type Speed struct {
 type Tempo struct {
 	Timings
 	Speed Speed `json:"speed"`
+	// Hopeful is set if the boot is only assumed, and shorter than usual for the sake of a timeout.
+	Hopeful bool `json:"-"`
 }
 
 // TempoOf fills in the timings that are zero. One that is only assumed must not fail a roll, so it stays well within the file's timeouts.
@@ -42,16 +44,20 @@ func TempoOf(s Script, given Timings, speed float64) (Tempo, error) {
 			return t, fmt.Errorf("--boot %s is not under the provisionTimeout of %s/%s, %s, so no roll could finish; raise that",
 				given.Boot, pool.Cluster, pool.Name, settings.ProvisionTimeout)
 		}
-		boot = min(boot, settings.ProvisionTimeout/3)
+		boot = min(boot, third(settings.ProvisionTimeout))
 		if settings.MaxUnavailable.Value > 0 {
 			// A drain may then wait for a machine.
-			boot = min(boot, settings.DrainTimeout/3)
+			boot = min(boot, third(settings.DrainTimeout))
 		}
 		t.Speed.Draining = min(t.Speed.Draining, max(1, float64(settings.DrainTimeout)/float64(leastTimeout)))
 	}
-	t.Boot = cmp.Or(given.Boot, boot)
-	t.Delete = cmp.Or(given.Delete, min(spec.Duration(runs.AssumedDelete), t.Boot/3))
+	t.Boot, t.Hopeful = cmp.Or(given.Boot, boot), given.Boot == 0 && boot.Std() < runs.AssumedBoot
+	t.Delete = cmp.Or(given.Delete, min(spec.Duration(runs.AssumedDelete), third(t.Boot)))
 	return t, nil
+}
+
+func third(d spec.Duration) spec.Duration {
+	return spec.Duration(cmp.Or((d.Std() / 3).Truncate(time.Second), (d.Std() / 3).Round(time.Millisecond)))
 }
 
 func (s Script) settingsOf(cluster, pool string) spec.Settings {
