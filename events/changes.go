@@ -20,7 +20,7 @@ func nodeChanges(before, after *corev1.Node) []NodeChange {
 		return []NodeChange{NodeRegistered}
 	}
 	var changes []NodeChange
-	switch was, is := nodeReady(before), nodeReady(after); {
+	switch was, is := clusterstate.NodeReady(before), clusterstate.NodeReady(after); {
 	case is && !was:
 		changes = append(changes, NodeReady)
 	case was && !is:
@@ -56,12 +56,6 @@ func gains(before, after *corev1.Node) bool {
 
 func isCordon(taint corev1.Taint) bool {
 	return taint.Key == corev1.TaintNodeUnschedulable || taint.Key == clusterstate.LeavingTaint
-}
-
-func nodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 func daemonReady(pod *corev1.Pod) bool {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -66,15 +65,6 @@ func (f *proofFlags) run(command *cobra.Command, format output, file spec.Upgrad
 		return err
 	}
 	return conclude(command, format, proof)
-}
-
-// versionLine is what poolroll version prints.
-func versionLine() string {
-	var printed strings.Builder
-	version := newVersionCommand()
-	version.SetOut(&printed)
-	version.Run(version, nil)
-	return strings.TrimSpace(printed.String())
 }
 
 func conclude(command *cobra.Command, format output, proof doctor.Proof) error {

@@ -22,7 +22,7 @@ func (f *runFlags) rejoin(command *cobra.Command, s session, running control.Run
 	if err != nil {
 		return err
 	}
-	name, title := running.Name, runs.Title(running.Name, running.Rollback)
+	name, title := running.Name, titleOf(running)
 	anyScope := started.Options
 	anyScope.Clusters, anyScope.Pools = nil, nil
 	if !anyScope.Includes(f.options) {

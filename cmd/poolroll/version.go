@@ -17,12 +17,14 @@ func newVersionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print poolroll's version",
 		Args:  cobra.NoArgs,
-		Run: func(command *cobra.Command, _ []string) {
-			version := "(unknown)"
-			if build, found := debug.ReadBuildInfo(); found {
-				version = build.Main.Version
-			}
-			fmt.Fprintf(command.OutOrStdout(), "poolroll %s %s %s/%s\n", cmp.Or(releaseVersion, version), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		},
+		Run:   func(command *cobra.Command, _ []string) { fmt.Fprintln(command.OutOrStdout(), versionLine()) },
 	}
+}
+
+func versionLine() string {
+	version := "(unknown)"
+	if build, found := debug.ReadBuildInfo(); found {
+		version = build.Main.Version
+	}
+	return fmt.Sprintf("poolroll %s %s %s/%s", cmp.Or(releaseVersion, version), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

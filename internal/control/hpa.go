@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"go.temporal.io/sdk/client"
 
@@ -96,19 +94,11 @@ func (c Client) HPAs(ctx context.Context) ([]hpa.Status, error) {
 	return statuses, err
 }
 
-// openNames lists the workflows of a type by what follows a prefix in their IDs. One that has just ended may be among them.
+// openNames is listNames for the open workflows of a type. One that has just ended may be among them.
 func (c Client) openNames(ctx context.Context, workflow, prefix string) ([]string, error) {
 	// A run that has continued as new may be listed before its successor is.
 	query := fmt.Sprintf("WorkflowType = %q AND ExecutionStatus IN ('Running', 'ContinuedAsNew')", workflow)
-	runs, err := memos.List(ctx, c.Temporal, query)
-	var names []string
-	for _, run := range runs {
-		if name, ours := strings.CutPrefix(run.GetExecution().GetWorkflowId(), prefix); ours {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), err
+	return c.listNames(ctx, query, prefix)
 }
 
 func noHPA(name string) error {

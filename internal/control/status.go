@@ -208,10 +208,15 @@ func (c Client) List(ctx context.Context) ([]Run, error) {
 	return latest, nil
 }
 
-func (c Client) upgradeNames(ctx context.Context) (names []string, _ error) {
-	listed, err := memos.List(ctx, c.Temporal, fmt.Sprintf("WorkflowType = %q", workflows.UpgradeWorkflow))
+func (c Client) upgradeNames(ctx context.Context) ([]string, error) {
+	return c.listNames(ctx, fmt.Sprintf("WorkflowType = %q", workflows.UpgradeWorkflow), workflows.UpgradeID(""))
+}
+
+// listNames lists the workflows that match a query by what follows a prefix in their IDs.
+func (c Client) listNames(ctx context.Context, query, prefix string) (names []string, _ error) {
+	listed, err := memos.List(ctx, c.Temporal, query)
 	for _, run := range listed {
-		if name, ours := strings.CutPrefix(run.GetExecution().GetWorkflowId(), workflows.UpgradeID("")); ours {
+		if name, ours := strings.CutPrefix(run.GetExecution().GetWorkflowId(), prefix); ours {
 			names = append(names, name)
 		}
 	}

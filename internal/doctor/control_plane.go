@@ -46,7 +46,7 @@ func (e *exam) furtherRights() (rights []right) {
 		if err != nil {
 			continue // The file was refused for that.
 		}
-		for _, verb := range []string{"create", "get", "patch"} {
+		for _, verb := range journey.HookJobVerbs() {
 			if needed := (right{object{group: "batch", resource: "jobs", namespace: job.Namespace}, verb}); !slices.Contains(rights, needed) {
 				rights = append(rights, needed)
 			}

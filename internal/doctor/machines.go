@@ -12,6 +12,7 @@ import (
 
 	"github.com/poolroll/poolroll/activities"
 	"github.com/poolroll/poolroll/internal/probe"
+	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 	"github.com/poolroll/poolroll/internal/rules/drains"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/spec"
@@ -119,10 +120,7 @@ func (seen sight) serving(joins bool) (nodepool.Member, error) {
 	if unsettled := (nodepool.Goal{Target: seen.Release}).Unsettled(seen.members); len(unsettled) > 0 {
 		return member, notYet(text.JoinClauses(unsettled))
 	}
-	ready := func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	}
-	if !slices.ContainsFunc(member.Node.Status.Conditions, ready) {
+	if !clusterstate.NodeReady(member.Node) {
 		return member, notYet(member.Name() + " is not Ready")
 	}
 	return member, nil

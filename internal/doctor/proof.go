@@ -11,7 +11,6 @@ import (
 	"github.com/poolroll/poolroll/internal/probe"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/spec"
-	"github.com/poolroll/poolroll/providers"
 )
 
 // NotTried is the outcome of what a proof did not come to, or could not show.
@@ -177,7 +176,7 @@ func (p *prover) readPool(ctx context.Context) (nodepool.Pool, error) {
 	}
 	pool, err := nodepool.Find(groups, p.ref.Name)
 	if err != nil {
-		return pool, providers.Errorf(providers.Refused, "%v", err)
+		return pool, refuse("%v", err)
 	}
 	return pool, nil
 }

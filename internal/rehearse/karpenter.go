@@ -2,7 +2,6 @@ package rehearse
 
 import (
 	"errors"
-	"os/exec"
 	"path/filepath"
 )
 
@@ -17,10 +16,8 @@ func (p Play) CheckKarpenter() error {
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{filepath.Join(filepath.Dir(sandbox), karpenterProgram), karpenterProgram} {
-		if _, err := exec.LookPath(name); err == nil {
-			return nil
-		}
+	if findBeside(sandbox, karpenterProgram) != "" {
+		return nil
 	}
 	return errors.New("a NodePool is rehearsed under " + karpenterProgram + ", which is neither beside " + sandboxProgram + " nor on PATH. " +
 		"A release archive has it; in a clone, make bin/" + karpenterProgram + " builds it")

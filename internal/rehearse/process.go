@@ -29,13 +29,21 @@ func FindSandbox() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, name := range []string{filepath.Join(filepath.Dir(self), sandboxProgram), sandboxProgram} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
+	if path := findBeside(self, sandboxProgram); path != "" {
+		return path, nil
 	}
 	return "", errors.New(sandboxProgram + " is neither beside poolroll nor on PATH. A release archive has both programs; " +
 		"in a clone, make bin/" + sandboxProgram + " builds it")
+}
+
+// findBeside looks for a program in another's folder, and then on PATH. It returns "" if it is in neither.
+func findBeside(other, program string) string {
+	for _, name := range []string{filepath.Join(filepath.Dir(other), program), program} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
 }
 
 // process is a program that has only the variables that it was given.

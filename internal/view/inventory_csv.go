@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/poolroll/poolroll/internal/rules/inventory"
@@ -41,7 +40,7 @@ var (
 
 // textCell puts an apostrophe before what would not stay text.
 func textCell(value string) string {
-	value = strings.ReplaceAll(Plain(value), "\n", " ")
+	value = flat(value)
 	value = splitFormula.ReplaceAllString(value, ";'$1")
 	if converted.MatchString(value) {
 		return "'" + value

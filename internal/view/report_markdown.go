@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -22,7 +21,7 @@ func ReportMarkdown(out io.Writer, report runs.Report) {
 	var orders []string
 	notes := slices.Clone(report.Notes)
 	for _, pool := range report.Pools {
-		pools = append(pools, []string{pool.String(), resultOf(pool), pool.From.String(), pool.To.String(), fmt.Sprint(pool.Size), elapsed(pool.Started, pool.Ended)})
+		pools = append(pools, resultRow(pool))
 		for _, note := range append([]string{pool.Message}, pool.Notes...) {
 			if note != "" {
 				notes = append(notes, pool.String()+": "+note)

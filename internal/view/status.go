@@ -89,7 +89,7 @@ func Status(out io.Writer, status runs.Status) {
 func Result(out io.Writer, status runs.Status) {
 	rows := [][]string{{"POOL", "RESULT", "FROM", "TO", "NODES", "TIME"}}
 	for _, pool := range status.Pools {
-		rows = append(rows, []string{pool.String(), resultOf(pool), pool.From.String(), pool.To.String(), fmt.Sprint(pool.Size), elapsed(pool.Started, pool.Ended)})
+		rows = append(rows, resultRow(pool))
 	}
 	if len(status.Pools) > 0 {
 		table(out, rows)
@@ -153,6 +153,10 @@ func orderLine(order runs.GivenOrder, at string) string {
 		words += "; its pool has yet to answer"
 	}
 	return words
+}
+
+func resultRow(pool runs.PoolStatus) []string {
+	return []string{pool.String(), resultOf(pool), pool.From.String(), pool.To.String(), fmt.Sprint(pool.Size), elapsed(pool.Started, pool.Ended)}
 }
 
 func resultOf(pool runs.PoolStatus) string {

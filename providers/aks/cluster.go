@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 
@@ -39,6 +40,15 @@ func (p *provider) ControlPlane(ctx context.Context) (spec.ControlPlane, error) 
 
 func controlPlaneVersion(cluster armcontainerservice.ManagedClusterProperties) string {
 	return cmp.Or(value(cluster.CurrentKubernetesVersion), value(cluster.KubernetesVersion))
+}
+
+// forcedUntil says when the cluster's forceUpgrade ends. It is "" unless that is in force.
+func forcedUntil(cluster armcontainerservice.ManagedClusterProperties, now time.Time) string {
+	override := value(value(cluster.UpgradeSettings).OverrideSettings)
+	if !value(override.ForceUpgrade) || !now.Before(value(override.Until)) {
+		return ""
+	}
+	return override.Until.UTC().Format(time.RFC3339)
 }
 
 // region returns the cluster's region, as its Nodes' labels spell it.

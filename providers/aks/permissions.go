@@ -15,7 +15,7 @@ import (
 
 	"github.com/poolroll/poolroll/internal/probe"
 	"github.com/poolroll/poolroll/internal/rules/spec"
-	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 const (
@@ -84,7 +84,7 @@ func (p *provider) TestPermissions(ctx context.Context, group string, strategy s
 		return nil, err
 	}
 	pl, err := p.readPool(ctx, group)
-	if isPermanent(err) && providers.KindOf(err) == providers.Denied {
+	if failures.LacksPermission(err) {
 		return append(answers, probe.Permission{
 			Name: joinAction, Resource: "the subnets of pool " + group, Outcome: probe.Untested, Reason: err.Error(),
 		}), nil
@@ -137,7 +137,7 @@ func (r role) grants(action string) bool {
 
 func (p *provider) testAt(ctx context.Context, scope string, actions []string) ([]probe.Permission, error) {
 	roles, err := p.listRoles(ctx, scope)
-	if err != nil && !isPermanent(err) {
+	if err != nil && !failures.Permanent(err) {
 		return nil, err
 	}
 	answers := make([]probe.Permission, len(actions))

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
+
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // planeDefinition is a cluster as a PUT sends it back, and the address whose API version takes it.
@@ -41,7 +43,7 @@ func (p *provider) readPlaneDefinition(ctx context.Context, c *plane) (planeDefi
 		address.RawQuery = url.Values{"api-version": {version}}.Encode()
 		var reply json.RawMessage
 		switch err := p.get(ctx, what+" at API version "+version, address.RequestURI(), &reply); {
-		case isPermanent(err):
+		case failures.Permanent(err):
 			d.unread = cmp.Or(d.unread, err.Error())
 			continue
 		case err != nil:

@@ -98,16 +98,16 @@ func (c *plane) requireAlone(now time.Time) error {
 		}
 	}
 	channel := value(value(c.AutoUpgradeProfile).UpgradeChannel)
-	override := value(value(c.UpgradeSettings).OverrideSettings)
+	until := forcedUntil(c.ManagedClusterProperties, now)
 	switch {
 	case channel != "" && !strings.EqualFold(string(channel), string(armcontainerservice.UpgradeChannelNone)):
 		return c.refuse("has the auto-upgrade channel %s, under which AKS upgrades no control plane without its pools: "+
 			"run `az aks update --auto-upgrade-channel none`", channel)
 	case value(value(c.NodeProvisioningProfile).Mode) == armcontainerservice.NodeProvisioningModeAuto:
 		return c.refuse("has node auto-provisioning, whose nodes AKS replaces by itself after the control plane: upgrade it with `az aks upgrade`")
-	case value(override.ForceUpgrade) && now.Before(value(override.Until)):
+	case until != "":
 		return c.refuse("has forceUpgrade on until %s, so AKS would skip its check of removed APIs and may bypass disruption budgets: "+
-			"run `az aks update --disable-force-upgrade`", override.Until.UTC().Format(time.RFC3339))
+			"run `az aks update --disable-force-upgrade`", until)
 	case value(value(c.PowerState).Code) == armcontainerservice.CodeStopped:
 		return c.refuse("is stopped: run `az aks start`")
 	}

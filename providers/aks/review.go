@@ -101,8 +101,7 @@ func (pl *pool) reviewShift(
 		return findings
 	}
 
-	if i := slices.IndexFunc(pools, func(other *pool) bool { return other.name == spareName }); i >= 0 {
-		spare := pools[i]
+	if spare := named(pools, spareName); spare != nil {
 		if spare.lineage() != pl.lineage().Next() {
 			block(fmt.Sprintf("its spare would be named %s, and a pool that poolroll did not make has that name", spareName),
 				"remove that pool, or use strategy native")

@@ -32,12 +32,12 @@ func (pl *pool) reviewNative(cluster armcontainerservice.ManagedClusterPropertie
 }
 
 func (pl *pool) reviewForceUpgrade(cluster armcontainerservice.ManagedClusterProperties, now time.Time) []runs.Finding {
-	override := value(value(cluster.UpgradeSettings).OverrideSettings)
-	if !value(override.ForceUpgrade) || !now.Before(value(override.Until)) {
+	until := forcedUntil(cluster, now)
+	if until == "" {
 		return nil
 	}
 	return []runs.Finding{pl.finding(spec.CodeUnsupportedPool, runs.Blocker,
-		"the cluster has forceUpgrade on until "+override.Until.UTC().Format(time.RFC3339)+", so AKS may bypass disruption budgets",
+		"the cluster has forceUpgrade on until "+until+", so AKS may bypass disruption budgets",
 		"run `az aks update --disable-force-upgrade`, or "+otherStrategy)}
 }
 

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"net/url"
 	"slices"
 
-	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // These versions of the API show settings that the SDK's leaves out. The stable one is for where
@@ -42,7 +41,7 @@ func (p *provider) readDefinition(ctx context.Context, pl *pool) (definition, er
 	d := definition{raw: pl.raw, address: pl.address}
 	for _, version := range []string{previewVersion, laterStableVersion} {
 		whole, err := p.readAt(ctx, pl, version)
-		if isPermanent(err) {
+		if failures.Permanent(err) {
 			d.unread = cmp.Or(d.unread, err.Error())
 			continue
 		}
@@ -62,12 +61,6 @@ func (p *provider) readAt(ctx context.Context, pl *pool, version string) (defini
 	whole := poolBody{Properties: rawProperties{}}
 	err := p.get(ctx, "read AKS pool "+pl.name+" at API version "+version, address.RequestURI(), &whole)
 	return definition{raw: whole.Properties, address: &address}, err
-}
-
-// isPermanent reports whether neither a wait nor a new sign-in would mend a failure.
-func isPermanent(err error) bool {
-	failed, ok := errors.AsType[*providers.Error](err)
-	return ok && !failed.Kind.Passing() && !failed.SignedOut
 }
 
 // missingFrom names the settings that these properties have and the others lack, like gpuProfile.nvidia.managementMode.

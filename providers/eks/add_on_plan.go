@@ -45,9 +45,11 @@ func (p *provider) PlanAddOns(ctx context.Context, route poolkind.Route, choices
 			}
 			way.offers = append(way.offers, offer)
 		}
-		present, err := p.addOnOffer(ctx, way.name, skew.Minor(route.From))
-		if err != nil {
-			return poolkind.AddOnPlan{}, err
+		present := way.offers[0]
+		if !way.arrived {
+			if present, err = p.addOnOffer(ctx, way.name, skew.Minor(route.From)); err != nil {
+				return poolkind.AddOnPlan{}, err
+			}
 		}
 		overdue, steps, findings := way.planFrom(present)
 		plan.Overdue = append(plan.Overdue, overdue...)

@@ -13,7 +13,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"k8s.io/client-go/rest"
 
-	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // tokenLife leaves a margin under the 15 minutes for which EKS honours a token.
@@ -66,8 +66,7 @@ func (s *tokenSource) forget() {
 // 401 both for that and for an identity that has no access entry.
 func (s *tokenSource) checkSignIn(ctx context.Context) error {
 	_, err := s.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
-	failure, failed := errors.AsType[*providers.Error](classify(err, "sign in to EKS cluster %s", s.cluster))
-	if failed && failure.SignedOut {
+	if failure := classify(err, "sign in to EKS cluster %s", s.cluster); failures.SignedOut(failure) {
 		return failure
 	}
 	return nil

@@ -25,9 +25,9 @@ func (p *provider) ControlPlane(ctx context.Context) (spec.ControlPlane, error) 
 	if err != nil {
 		return spec.ControlPlane{}, err
 	}
-	name, err := arn.Parse(aws.ToString(cluster.Arn))
+	name, err := p.arnOf(cluster)
 	if err != nil {
-		return spec.ControlPlane{}, refuse("EKS cluster %s has a malformed ARN: %v", p.cluster, err)
+		return spec.ControlPlane{}, err
 	}
 	plane := spec.ControlPlane{
 		ID:      strings.Join([]string{"eks", name.AccountID, name.Region, aws.ToString(cluster.Name)}, "/"),
@@ -39,4 +39,12 @@ func (p *provider) ControlPlane(ctx context.Context) (spec.ControlPlane, error) 
 	}
 	plane.Busy, err = p.lateUpgrade(ctx)
 	return plane, err
+}
+
+func (p *provider) arnOf(cluster *ekstypes.Cluster) (arn.ARN, error) {
+	name, err := arn.Parse(aws.ToString(cluster.Arn))
+	if err != nil {
+		return name, refuse("EKS cluster %s has a malformed ARN: %v", p.cluster, err)
+	}
+	return name, nil
 }

@@ -7,6 +7,7 @@ import (
 	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
 
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 	"github.com/poolroll/poolroll/providers/internal/guard"
 )
 
@@ -31,7 +32,7 @@ func (p *provider) startDeletion(ctx context.Context, name string) (providers.Op
 	}
 	// The template goes first: once the group has gone, nothing would lead to it.
 	leftover := p.retireScratchTemplate(ctx, g)
-	if leftover != nil && !lacksPermission(leftover) {
+	if leftover != nil && !failures.LacksPermission(leftover) {
 		return providers.NoOperation, leftover
 	}
 	if g.managed() {

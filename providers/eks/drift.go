@@ -3,7 +3,6 @@ package eks
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -12,11 +11,11 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // versionKey is a version of a launch template, by number or by alias.
@@ -87,9 +86,9 @@ func (p *provider) numberedVersion(ctx context.Context, named *astypes.LaunchTem
 	if known, ok := p.numberedVersions.Load(key); ok {
 		return known.(templateVersion), nil
 	}
-	found, err := p.templateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &key.id, Versions: []string{key.version}})
+	found, err := p.findVersion(ctx, key.id, key.version)
 	// A passing failure is the caller's, or a drifted machine would count as new for one look.
-	if err != nil && !isForbidden(err) {
+	if err != nil && !failures.LacksPermission(err) && providers.KindOf(err) != providers.Refused {
 		return templateVersion{}, err
 	}
 	var version templateVersion
@@ -98,11 +97,6 @@ func (p *provider) numberedVersion(ctx context.Context, named *astypes.LaunchTem
 	}
 	p.numberedVersions.Store(key, version)
 	return version, nil
-}
-
-func isForbidden(err error) bool {
-	failure, failed := errors.AsType[*providers.Error](err)
-	return failed && !failure.SignedOut && (failure.Kind == providers.Denied || failure.Kind == providers.Refused)
 }
 
 // drift compares an instance, and the version that it came from if that is known, with what the group launches.

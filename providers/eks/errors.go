@@ -126,12 +126,10 @@ func hasCode(err error, prefix string) bool {
 	return ok && strings.HasPrefix(answer.ErrorCode(), prefix)
 }
 
-// lacksPermission reports whether a call was denied to somebody who is signed in.
-func lacksPermission(err error) bool {
-	failure, ok := errors.AsType[*providers.Error](err)
-	return ok && failure.Kind == providers.Denied && !failure.SignedOut
-}
-
 func refuse(format string, args ...any) error {
 	return providers.Errorf(providers.Refused, format, args...)
+}
+
+func groupBusy(name, why string) error {
+	return providers.Errorf(providers.Busy, "group %s is busy: %s", name, why)
 }

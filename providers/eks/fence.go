@@ -145,11 +145,11 @@ func (p *provider) requireRollable(ctx context.Context, g *group) error {
 		return err
 	}
 	if described.Busy != "" {
-		return providers.Errorf(providers.Busy, "group %s is busy: %s", g.name, described.Busy)
+		return groupBusy(g.name, described.Busy)
 	}
 	refresh, err := p.runningRefresh(ctx, g)
 	if refresh != "" {
-		return providers.Errorf(providers.Busy, "group %s is busy: %s", g.name, refresh)
+		return groupBusy(g.name, refresh)
 	}
 	return err
 }

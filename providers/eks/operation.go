@@ -83,10 +83,7 @@ func (p *provider) pollUpdate(ctx context.Context, name, id string) (bool, error
 	case ekstypes.UpdateStatusSuccessful:
 		return true, nil
 	case ekstypes.UpdateStatusFailed, ekstypes.UpdateStatusCancelled:
-		var causes []cause
-		for _, detail := range update.Errors {
-			causes = append(causes, cause{string(detail.ErrorCode), aws.ToString(detail.ErrorMessage)})
-		}
+		causes := causesOf(update)
 		if slices.ContainsFunc(causes, func(c cause) bool { return c.code == string(ekstypes.ErrorCodeNodeCreationFailure) }) {
 			launch, err := p.failedLaunchSince(ctx, name, aws.ToTime(update.CreatedAt))
 			if err != nil {
@@ -132,6 +129,13 @@ func (g *group) failure() error {
 }
 
 type cause struct{ code, message string }
+
+func causesOf(update *ekstypes.Update) (causes []cause) {
+	for _, detail := range update.Errors {
+		causes = append(causes, cause{string(detail.ErrorCode), aws.ToString(detail.ErrorMessage)})
+	}
+	return causes
+}
 
 func operationFailure(what string, causes []cause) error {
 	kind := providers.Refused

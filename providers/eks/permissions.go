@@ -17,6 +17,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // publishedKeys start the condition keys of deploy/permissions/eks.json. IAM reports
@@ -60,7 +61,7 @@ func (p *provider) testNeeds(ctx context.Context, needs []need) ([]probe.Permiss
 		}
 		tested, err := p.simulate(ctx, principal, n)
 		switch {
-		case lacksPermission(err):
+		case failures.LacksPermission(err):
 			unusable = err.Error()
 			tested = n.untested(unusable)
 		case providers.KindOf(err) == providers.Refused:
@@ -95,7 +96,7 @@ func (p *provider) principal(ctx context.Context) (string, error) {
 	out, err := p.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
 	err = classify(err, "read role %s", name)
 	switch {
-	case lacksPermission(err):
+	case failures.LacksPermission(err):
 		return arn.ARN{Partition: caller.Partition, Service: "iam", AccountID: caller.AccountID, Resource: "role/" + name}.String(), nil
 	case err != nil:
 		return "", err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/poolroll/poolroll/internal/probe"
 	"github.com/poolroll/poolroll/internal/rules/spec"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // need is some actions that a roll takes on one resource.
@@ -69,9 +70,9 @@ func (p *provider) needsOf(ctx context.Context, name string, strategy spec.Strat
 		return nil, err
 	}
 	s := &survey{provider: p}
-	s.home, err = arn.Parse(aws.ToString(cluster.Arn))
+	s.home, err = p.arnOf(cluster)
 	if err != nil {
-		return nil, refuse("EKS cluster %s has a malformed ARN: %v", p.cluster, err)
+		return nil, err
 	}
 	s.g, err = p.read(ctx, name)
 	if err != nil {
@@ -192,7 +193,7 @@ func (s *survey) passingProfile(ctx context.Context) error {
 	out, err := s.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &name})
 	failure := classify(err, "read instance profile %s", name)
 	switch {
-	case lacksPermission(failure), hasCode(err, "NoSuchEntity"):
+	case failures.LacksPermission(failure), hasCode(err, "NoSuchEntity"):
 		s.need(scope{resource: "the role of instance profile " + name, untestable: failure.Error()}, "iam:PassRole")
 		return nil
 	case failure != nil:
@@ -210,8 +211,7 @@ func (s *survey) resizing() {
 		"autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags", "autoscaling:SuspendProcesses", "autoscaling:ResumeProcesses",
 		"autoscaling:UpdateAutoScalingGroup", "autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup",
 	}
-	protected := func(i astypes.Instance) bool { return aws.ToBool(i.ProtectedFromScaleIn) }
-	if aws.ToBool(s.g.asg.NewInstancesProtectedFromScaleIn) || slices.ContainsFunc(s.g.instances(), protected) {
+	if aws.ToBool(s.g.asg.NewInstancesProtectedFromScaleIn) || len(protectedOf(s.g.instances())) > 0 {
 		actions = append(actions, "autoscaling:SetInstanceProtection")
 	}
 	s.need(s.ownASG(), actions...)
@@ -261,7 +261,7 @@ func (s *survey) holding(ctx context.Context) error {
 	s.passing(aws.ToString(s.g.nodegroup.NodeRole), "ec2")
 	s.need(anything, "autoscaling:DescribeLifecycleHooks")
 	hooks, err := s.ownersHooks(ctx, s.g)
-	if err != nil && !lacksPermission(err) {
+	if err != nil && !failures.LacksPermission(err) {
 		return err
 	}
 	hooks = slices.DeleteFunc(hooks, func(hook astypes.LifecycleHook) bool { return aws.ToString(hook.LifecycleTransition) != onTerminate })
@@ -290,11 +290,11 @@ func (s *survey) passingRolesOf(hooks []astypes.LifecycleHook) {
 func (s *survey) furnishing(ctx context.Context) error {
 	s.need(anything, "autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeNotificationConfigurations")
 	hooks, err := s.ownersHooks(ctx, s.g)
-	if err != nil && !lacksPermission(err) {
+	if err != nil && !failures.LacksPermission(err) {
 		return err
 	}
 	topics, err := s.notifications(ctx, s.g)
-	if err != nil && !lacksPermission(err) {
+	if err != nil && !failures.LacksPermission(err) {
 		return err
 	}
 	asg := s.g.asg

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/poolroll/poolroll/internal/probe"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // ControlPlanePermissions tests those of deploy/permissions/eks-control-plane.json.
@@ -16,8 +16,8 @@ func (p *provider) ControlPlanePermissions(ctx context.Context) ([]probe.Permiss
 		return nil, err
 	}
 	s := survey{provider: p}
-	if s.home, err = arn.Parse(aws.ToString(cluster.Arn)); err != nil {
-		return nil, refuse("EKS cluster %s has a malformed ARN: %v", p.cluster, err)
+	if s.home, err = p.arnOf(cluster); err != nil {
+		return nil, err
 	}
 	own := exactly(s.home.String())
 	s.need(anything, "eks:DescribeClusterVersions", "eks:DescribeAddonVersions")
@@ -28,7 +28,7 @@ func (p *provider) ControlPlanePermissions(ctx context.Context) ([]probe.Permiss
 	onAddOn := []string{"eks:DescribeAddon", "eks:UpdateAddon", "eks:ListUpdates", "eks:DescribeUpdate"}
 	everyAddOn := s.arn("eks", "addon/"+p.cluster+"/*")
 	addOns, err := p.addOns(ctx)
-	if lacksPermission(err) {
+	if failures.LacksPermission(err) {
 		s.need(exactly(everyAddOn), onAddOn...)
 		s.need(scope{resource: "the add-ons' roles", untestable: err.Error()}, "iam:PassRole")
 	} else if err != nil {

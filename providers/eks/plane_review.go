@@ -14,6 +14,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/runs"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // addressesNeeded is the most that an upgrade takes from the cluster's subnets.
@@ -37,7 +38,7 @@ func (p *provider) ReviewRoute(ctx context.Context, route poolkind.Route) (poolk
 
 // unreadable reports whether a reading would fail again, though the caller is signed in.
 func unreadable(err error) bool {
-	return lacksPermission(err) || providers.KindOf(err) == providers.Refused || providers.KindOf(err) == providers.Gone
+	return failures.LacksPermission(err) || providers.KindOf(err) == providers.Refused || providers.KindOf(err) == providers.Gone
 }
 
 func (p *provider) reviewSubnets(ctx context.Context, network *ekstypes.VpcConfigResponse) ([]runs.Finding, error) {

@@ -112,13 +112,9 @@ func (p *provider) pollPlaneUpdate(ctx context.Context, addOn, id string) (bool,
 	case update.Status == ekstypes.UpdateStatusSuccessful:
 		return true, nil
 	}
-	var causes []cause
-	for _, detail := range update.Errors {
-		causes = append(causes, cause{string(detail.ErrorCode), aws.ToString(detail.ErrorMessage)})
-	}
 	title, _ := p.updateSubject(addOn)
 	// The remedies of operationFailure are for node groups, and no failure here passes by itself.
-	return true, refuse("update %s of %s ended as %s%s", id, title, update.Status, describeCauses(causes))
+	return true, refuse("update %s of %s ended as %s%s", id, title, update.Status, describeCauses(causesOf(update)))
 }
 
 func describeCauses(causes []cause) string {

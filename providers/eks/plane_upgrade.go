@@ -95,7 +95,7 @@ func (p *provider) requireQuiet(ctx context.Context, plane planeState) error {
 	}
 	for _, g := range groups {
 		if g.Busy != "" {
-			return providers.Errorf(providers.Busy, "group %s is busy: %s", g.Name, g.Busy)
+			return groupBusy(g.Name, g.Busy)
 		}
 	}
 	addOns, err := p.addOns(ctx)

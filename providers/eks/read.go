@@ -259,7 +259,7 @@ func (g *group) busy() string {
 
 func (g *group) requireIdle() error {
 	if busy := g.busy(); busy != "" {
-		return providers.Errorf(providers.Busy, "group %s is busy: %s", g.name, busy)
+		return groupBusy(g.name, busy)
 	}
 	return nil
 }

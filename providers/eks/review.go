@@ -45,6 +45,15 @@ func (r *review) warn(code spec.Code, fix, format string, args ...any) {
 	r.findings[len(r.findings)-1].Severity = runs.Warning
 }
 
+// blockUnlessBegun only warns of a group that has a record: a run that stopped must be able to go on.
+func (r *review) blockUnlessBegun(code spec.Code, fix, format string, args ...any) {
+	if r.recorded != nil {
+		r.warn(code, fix, format, args...)
+	} else {
+		r.block(code, fix, format, args...)
+	}
+}
+
 func (r *review) size() int {
 	if r.recorded != nil {
 		return r.fence.Size

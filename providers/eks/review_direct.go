@@ -48,12 +48,7 @@ func (p *provider) reviewDirect(ctx context.Context, r *review) error {
 		r.block(spec.CodeUnsupportedPool, instead, "strategy direct cannot set the machines of %s aside: %s", r.name, reason)
 	}
 	if len(unready) > 0 {
-		// A run that stopped must be able to go on.
-		report := r.block
-		if r.recorded != nil {
-			report = r.warn
-		}
-		report(spec.CodePoolBusy, "wait for that to pass, or "+instead,
+		r.blockUnlessBegun(spec.CodePoolBusy, "wait for that to pass, or "+instead,
 			"strategy direct can set aside only machines that are InService, and %s", text.JoinNames(unready))
 	}
 	return nil

@@ -28,12 +28,7 @@ func (r *review) stack() {
 		r.warn(spec.CodeStackOwned, "put the new version or image in the stack before its next update",
 			"%s owns group %s, and an update of the stack may put the old image back", stack, r.name)
 	default:
-		// A run that stopped must be able to go on.
-		report := r.block
-		if r.recorded != nil {
-			report = r.warn
-		}
-		report(spec.CodeStackOwned, useReimage+", or keep the stack for as long as the successor runs, and waive this",
+		r.blockUnlessBegun(spec.CodeStackOwned, useReimage+", or keep the stack for as long as the successor runs, and waive this",
 			"%s owns group %s, and its successor would use that stack's launch template, node role and security groups: "+
 				"deleting the stack would take them from live nodes", stack, r.name)
 	}

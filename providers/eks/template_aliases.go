@@ -203,9 +203,7 @@ func (p *provider) ownerMoved(ctx context.Context, g *group, meant, current temp
 
 // recordedVersion returns the version that the roll began with, or none if that was deleted.
 func (p *provider) recordedVersion(ctx context.Context, g *group, templateID string) ([]templateVersion, error) {
-	return p.templateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
-		LaunchTemplateId: &templateID, Versions: []string{versionText(g.template.number)},
-	})
+	return p.findVersion(ctx, templateID, versionText(g.template.number))
 }
 
 func (p *provider) makeDefault(ctx context.Context, wanted templateVersion) error {

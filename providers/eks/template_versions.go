@@ -155,9 +155,7 @@ func (p *provider) makeLatest(ctx context.Context, id string, number int64, late
 // ownersDescription follows poolroll's notes back to the owner's words. They are lost if that version was deleted.
 func (p *provider) ownersDescription(ctx context.Context, version templateVersion) (string, error) {
 	for source := version.note().source; source > 0 && source < version.number; source = version.note().source {
-		found, err := p.templateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
-			LaunchTemplateId: &version.id, Versions: []string{versionText(source)},
-		})
+		found, err := p.findVersion(ctx, version.id, versionText(source))
 		if err != nil || len(found) == 0 {
 			return "", err
 		}

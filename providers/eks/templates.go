@@ -107,7 +107,7 @@ func (p *provider) readTemplate(ctx context.Context, named *astypes.LaunchTempla
 
 // templateVersion reads a version that has to exist.
 func (p *provider) templateVersion(ctx context.Context, id, version string) (templateVersion, error) {
-	found, err := p.templateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &id, Versions: []string{version}})
+	found, err := p.findVersion(ctx, id, version)
 	if err != nil {
 		return templateVersion{}, err
 	}
@@ -115,6 +115,11 @@ func (p *provider) templateVersion(ctx context.Context, id, version string) (tem
 		return templateVersion{}, refuse("launch template %s has no version %s any more", id, version)
 	}
 	return found[0], nil
+}
+
+// findVersion returns one version, or none if that was deleted.
+func (p *provider) findVersion(ctx context.Context, id, version string) ([]templateVersion, error) {
+	return p.templateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &id, Versions: []string{version}})
 }
 
 func (p *provider) templateVersions(ctx context.Context, query *ec2.DescribeLaunchTemplateVersionsInput) ([]templateVersion, error) {

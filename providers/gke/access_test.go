@@ -14,6 +14,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/testkit/sandboxtest"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 func outcomes(permissions []probe.Permission, outcome probe.Outcome) (names []string) {
@@ -87,7 +88,7 @@ func TestWhatARoleMayNotDo(t *testing.T) {
 		_, rejectedGrant := connect("open").Identity(ctx)
 		_, untested := p.TestPermissions(ctx, "apps", spec.Reimage)
 		for _, err := range []error{rejectedToken, rejectedGrant, untested} {
-			if wantFailure(t, err, providers.Denied, "gcloud auth application-default login"); !signedOut(err) {
+			if wantFailure(t, err, providers.Denied, "gcloud auth application-default login"); !failures.SignedOut(err) {
 				t.Errorf("%v is no sign-out", err)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"slices"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -96,12 +95,7 @@ func (p *provider) createCopy(
 	if err != nil {
 		return providers.NoOperation, providers.Errorf(providers.Refused, "copy node pool %s: %v", original, err)
 	}
-	operation := &containerpb.Operation{}
-	reply, err = send(ctx, p.client, http.MethodPost, p.containerURL(stableAPI, p.clusterPath()+"/nodePools"), request)
-	if err == nil {
-		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(reply, operation)
-	}
-	return started(operation, err, "create node pool "+name)
+	return p.post(ctx, p.clusterPath()+"/nodePools", request, "create node pool "+name)
 }
 
 // copyOf defines an empty pool like the original, which neither autoscales nor upgrades by blue-green.

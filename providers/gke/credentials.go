@@ -56,9 +56,3 @@ func signInFailure(err error) error {
 	}
 	return providers.SignedOutf("%s: %s; %s", doing, cloudtext.OneLine(err.Error()), signInRemedy)
 }
-
-// signedOut reports a failure that only a new sign-in mends.
-func signedOut(err error) bool {
-	cause, ok := errors.AsType[*providers.Error](err)
-	return ok && cause.SignedOut
-}

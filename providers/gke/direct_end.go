@@ -62,7 +62,7 @@ func (p *provider) dropEmptyColour(ctx context.Context, u *directUpgrade, total 
 func stayingIn(zones []zoneGroup) (names []string) {
 	for _, zone := range zones {
 		for _, i := range zone.instances {
-			if !i.leaving && !i.unfilled {
+			if i.stays() {
 				names = append(names, i.name)
 			}
 		}

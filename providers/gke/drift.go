@@ -8,7 +8,7 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
-	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // shape is what an instance template says of a machine. A part is zero if the template is gone or does not say.
@@ -61,7 +61,7 @@ func (p *provider) driftFrom(ctx context.Context, old shape, presentLink string)
 		return "", nil
 	}
 	present, err := p.shapeAt(ctx, presentLink)
-	if providers.KindOf(err) == providers.Denied && !signedOut(err) {
+	if failures.LacksPermission(err) {
 		return "", nil
 	}
 	return old.driftFrom(present), err

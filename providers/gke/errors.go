@@ -25,11 +25,6 @@ const (
 	actAs          = "iam.serviceAccounts.actAs"
 )
 
-// isPermanent reports a read that will not be answered, however often it is repeated by whoever is signed in.
-func isPermanent(err error) bool {
-	return err != nil && !providers.KindOf(err).Passing() && !signedOut(err)
-}
-
 // failure classifies the error of a call that needs this IAM permission, if it needs one.
 func failure(err error, doing, permission string) *providers.Error {
 	if known, ok := errors.AsType[*providers.Error](err); ok {

@@ -15,6 +15,7 @@ import (
 	"github.com/poolroll/poolroll/internal/probe"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // rollPermissions are needed on the project by every strategy. Even native withdraws a failed roll's launches.
@@ -62,7 +63,7 @@ func (p *provider) TestPermissions(ctx context.Context, group string, strategy s
 	if err == nil {
 		pool, err = requirePool(cluster, group)
 	}
-	if err != nil && (providers.KindOf(err) != providers.Denied || signedOut(err)) {
+	if err != nil && !failures.LacksPermission(err) {
 		return nil, err
 	}
 	names := slices.Clone(rollPermissions)
@@ -142,7 +143,7 @@ func (p *provider) testOn(
 	ctx context.Context, service, resource string, grant func(name string) string, names ...string,
 ) ([]probe.Permission, error) {
 	held, err := p.heldOn(ctx, service, resource, names)
-	if err != nil && !isPermanent(err) {
+	if err != nil && !failures.Permanent(err) {
 		return nil, err
 	}
 	permissions := make([]probe.Permission, len(names))

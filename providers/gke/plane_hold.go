@@ -110,12 +110,7 @@ func (p *provider) setHold(ctx context.Context, doing string, window *containerp
 	if err != nil {
 		return providers.NoOperation, providers.Errorf(providers.Refused, "%s: the maintenance policy cannot be read: %v", doing, err)
 	}
-	operation := &containerpb.Operation{}
-	reply, err := send(ctx, p.client, http.MethodPost, p.containerURL(stableAPI, p.clusterPath()+":setMaintenancePolicy"), body)
-	if err == nil {
-		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(reply, operation)
-	}
-	handle, refusal := started(operation, err, doing)
+	handle, refusal := p.post(ctx, p.clusterPath()+":setMaintenancePolicy", body, doing)
 	if providers.KindOf(refusal) != providers.Refused {
 		return handle, refusal
 	}

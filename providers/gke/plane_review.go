@@ -14,6 +14,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 	"github.com/poolroll/poolroll/providers/internal/skew"
 )
 
@@ -29,7 +30,7 @@ func (p *provider) ReviewRoute(ctx context.Context, route poolkind.Route) (revie
 	raisesMinor := !skew.SameMinor(route.From, to)
 	if raisesMinor {
 		insights, err := p.readInsights(ctx)
-		if signedOut(err) || providers.KindOf(err) == providers.Throttled || ctx.Err() != nil {
+		if failures.SignedOut(err) || providers.KindOf(err) == providers.Throttled || ctx.Err() != nil {
 			return review, err
 		}
 		review = reviewInsights(insights, route.From, to)

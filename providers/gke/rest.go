@@ -7,8 +7,12 @@ import (
 	"io"
 	"net/http"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	"github.com/googleapis/gax-go/v2"
 	"google.golang.org/api/googleapi"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/poolroll/poolroll/providers"
 )
 
 // apiVersion is a version of the GKE API.
@@ -30,6 +34,16 @@ func (p *provider) readPool(ctx context.Context, version apiVersion, name string
 		return nil, failure(err, "read node pool "+name, "container.clusters.get")
 	}
 	return reply, nil
+}
+
+// post starts a change whose body has GKE's own JSON.
+func (p *provider) post(ctx context.Context, path string, body []byte, doing string) (providers.Operation, error) {
+	operation := &containerpb.Operation{}
+	reply, err := send(ctx, p.client, http.MethodPost, p.containerURL(stableAPI, path), body)
+	if err == nil {
+		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(reply, operation)
+	}
+	return started(operation, err, doing)
 }
 
 // query is send for a call that changes nothing, and so may be repeated.

@@ -12,6 +12,7 @@ import (
 	"github.com/poolroll/poolroll/internal/rules/spec"
 	"github.com/poolroll/poolroll/internal/text"
 	"github.com/poolroll/poolroll/providers"
+	"github.com/poolroll/poolroll/providers/internal/failures"
 )
 
 // olderSpellings are v1beta1's second names for settings that v1 has too.
@@ -34,7 +35,7 @@ func (p *provider) reviewCopy(
 		return nil, err
 	}
 	preview, err := p.readPool(ctx, betaAPI, pool.GetName())
-	if isPermanent(err) {
+	if failures.Permanent(err) {
 		r.add(runs.Warning, spec.CodeNotRead, fmt.Sprintf("its spare may lack settings that only the API's %s shows: %v", betaAPI, err),
 			"let poolroll read the pool in that version, or check it with gcloud beta container node-pools describe")
 		return r.findings, nil

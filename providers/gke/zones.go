@@ -12,6 +12,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/poolroll/poolroll/internal/lists"
 	"github.com/poolroll/poolroll/providers"
 )
 
@@ -46,15 +47,9 @@ func instanceOf(managed *computepb.ManagedInstance) instance {
 	}
 }
 
-func (z zoneGroup) staying() int {
-	count := 0
-	for _, i := range z.instances {
-		if !i.leaving && !i.unfilled {
-			count++
-		}
-	}
-	return count
-}
+func (i instance) stays() bool { return !i.leaving && !i.unfilled }
+
+func (z zoneGroup) staying() int { return lists.Count(z.instances, instance.stays) }
 
 func desired(zones []zoneGroup) int {
 	total := 0

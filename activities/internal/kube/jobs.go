@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/poolroll/poolroll/internal/rules/journey"
 )
 
 // CreateJob takes one of that name for its own, from an earlier try.
@@ -37,7 +39,7 @@ func (a API) TryJob(ctx context.Context, job *batchv1.Job) error {
 
 // MayRunJobs returns the first verb on a namespace's Jobs that the role lacks, or "".
 func (a API) MayRunJobs(ctx context.Context, namespace string) (lacking string, err error) {
-	for _, verb := range []string{"create", "get", "patch"} {
+	for _, verb := range journey.HookJobVerbs() {
 		review, err := a.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: batchv1.GroupName, Resource: "jobs", Namespace: namespace},

@@ -34,6 +34,9 @@ const keptFor = 7 * 24 * time.Hour
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
+// HookJobVerbs are what a run must be allowed to do with the Jobs of a hook's namespace.
+func HookJobVerbs() []string { return []string{"create", "get", "patch"} }
+
 // HookJob returns the Job to create, whose name is the same at every try. Its time to live is returned apart, and is
 // to be set once its result is on record: a Job that had gone by itself would be started again.
 func HookJob(run HookRun) (job *batchv1.Job, secondsToLive int32, err error) {
