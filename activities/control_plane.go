@@ -135,9 +135,7 @@ func (a *Activities) ReviewHop(ctx context.Context, request HopRequest) (review 
 	trailers := journey.Bystanders(ref.Location.Cloud(), cloud.groups, snapshot.Nodes)
 	_, skews := journey.OrderRolls(ref.Location.Cloud(), request.Hops[:1], trailers)
 	findings = runs.ApplyWaivers(append(findings, skews...), request.Waive)
-	if blockers := (runs.Plan{Findings: findings}).Blockers(runs.Options{IgnoreBlockers: request.IgnoreBlockers}); len(blockers) > 0 {
-		review.Blockers = runs.DescribeFindings(blockers)
-	}
+	review.Blockers = describeBlockers(findings, request.IgnoreBlockers)
 	review.Releases = releasesOf(cloud.groups)
 	review.Census = recovery.TakeCensusOfAll(snapshot, ref.ID(), request.Waive, time.Now())
 	review.HeldBy, err = a.poolHeldByOthers(ctx, ref, trailers)
@@ -228,8 +226,6 @@ func (p *changePass) changePlane(ctx context.Context) (providers.Operation, erro
 		return addOns.UpgradeAddOn(ctx, *p.change.AddOn)
 	case p.kind == kindReleasePools && holds:
 		return holder.ReleasePools(ctx)
-	case p.kind == kindReleasePools:
-		return providers.NoOperation, nil
 	}
 	return providers.NoOperation, providers.Errorf(providers.Refused, "this worker's provider upgrades only pools")
 }

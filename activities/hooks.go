@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/poolroll/poolroll/activities/internal/kube"
 	"github.com/poolroll/poolroll/internal/rules/journey"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/runs"
@@ -92,20 +94,18 @@ func (p *planner) reviewHooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	byNamespace := map[string]*namespaceJobs{}
 	for _, hook := range hooks {
 		job, _, err := journey.HookJob(journey.HookRun{Hook: hook})
 		if err != nil {
 			return providers.Errorf(providers.Refused, "hook %s: %v", hook.Name, err)
 		}
-		lacking, err := api.MayRunJobs(ctx, job.Namespace)
-		if err != nil {
-			return err
+		if byNamespace[job.Namespace] == nil {
+			if byNamespace[job.Namespace], err = readJobs(ctx, api, job.Namespace); err != nil {
+				return err
+			}
 		}
-		// A role for hooks alone may not list.
-		jobs, err := api.Jobs(ctx, job.Namespace)
-		if err != nil && !apierrors.IsForbidden(err) {
-			return err
-		}
+		jobs, lacking := byNamespace[job.Namespace].jobs, byNamespace[job.Namespace].lacking
 		p.reportOnCluster(journey.StillRunning(jobs, p.File.Name, hook, time.Now())...)
 		finding := runs.Finding{
 			Code: spec.CodeHookRefused, Severity: runs.Blocker, Object: spec.Object{Kind: "Hook", Name: hook.Name},
@@ -128,6 +128,25 @@ func (p *planner) reviewHooks(ctx context.Context) error {
 		p.reportOnCluster(finding)
 	}
 	return nil
+}
+
+// namespaceJobs are a namespace's Jobs, and the first verb on them that the role lacks.
+type namespaceJobs struct {
+	jobs    []batchv1.Job
+	lacking string
+}
+
+func readJobs(ctx context.Context, api kube.API, namespace string) (*namespaceJobs, error) {
+	lacking, err := api.MayRunJobs(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	// A role for hooks alone may not list.
+	jobs, err := api.Jobs(ctx, namespace)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	return &namespaceJobs{jobs: jobs, lacking: lacking}, nil
 }
 
 // reportOnCluster adds findings that stand against all of the cluster's pools.

@@ -136,14 +136,18 @@ func (p *planner) add(ctx context.Context, choice string) error {
 		plan.Strategies = p.costs(ctx, plan, pool, choice, findings)
 	}
 	if plan.UpToDate {
-		// A plan's role may not cover Leases, and one that is left keeps nobody out.
-		lease, _ := p.cluster.connection.Lease(ctx, ref.ID())
-		plan.LeaseLeft = hadLedger || lease.Installation != ""
+		plan.LeaseLeft = p.hasLease(ctx, ref) || hadLedger
 	}
 	plan.Stage = p.stage()
 	p.plan.Pools = append(p.plan.Pools, plan)
 	p.report(ref, findings...)
 	return nil
+}
+
+// hasLease is false for one that cannot be read: a plan's role may not cover Leases, and one that is left keeps nobody out.
+func (p *planner) hasLease(ctx context.Context, ref nodepool.PoolRef) bool {
+	lease, _ := p.cluster.connection.Lease(ctx, ref.ID())
+	return lease.Installation != ""
 }
 
 // planPool gives a pool that cannot be rolled a plan with no target, and findings that say why.

@@ -98,9 +98,7 @@ func (p *planner) planJourney(ctx context.Context) error {
 	plane.Stage, plane.Policy, plane.AddOns = p.stage(), p.File.PolicyFor(p.Cluster, ""), choices
 	_, plane.HoldsPools = poolkind.Find[poolkind.PoolHolder](p.cloud.provider)
 	if plane.UpToDate {
-		// A plan's role may not cover Leases, and one that is left keeps nobody out.
-		lease, _ := p.cluster.connection.Lease(ctx, ref.ID())
-		plane.LeaseLeft = lease.Installation != ""
+		plane.LeaseLeft = p.hasLease(ctx, ref)
 	}
 	p.plan.Pools = slices.Insert(p.plan.Pools, 0, plane)
 	return nil

@@ -80,9 +80,14 @@ func (a *Activities) Replan(ctx context.Context, request ReplanRequest) (string,
 			return "", err
 		}
 	}
-	blockers := runs.Plan{Findings: findings}.Blockers(runs.Options{IgnoreBlockers: request.IgnoreBlockers})
+	return describeBlockers(findings, request.IgnoreBlockers), nil
+}
+
+// describeBlockers is "" if none of the findings stops the run.
+func describeBlockers(findings []runs.Finding, ignoreBlockers bool) string {
+	blockers := runs.Plan{Findings: findings}.Blockers(runs.Options{IgnoreBlockers: ignoreBlockers})
 	if len(blockers) == 0 {
-		return "", nil
+		return ""
 	}
-	return runs.DescribeFindings(blockers), nil
+	return runs.DescribeFindings(blockers)
 }

@@ -184,7 +184,7 @@ func (h hooks) runJob(ctx workflow.Context, i int, at spec.Location, run journey
 	h.showRunning(ctx)
 
 	const slack = time.Hour
-	waiting := workflow.WithStartToCloseTimeout(flow.Step(ctx, "Wait for "+what), cmp.Or(run.Hook.Timeout, spec.DefaultHookTimeout).Std()+slack)
+	waiting := workflow.WithStartToCloseTimeout(flow.Step(ctx, "Wait for "+what), spec.HookTimeout(run.Hook).Std()+slack)
 	err := workflow.ExecuteActivity(workflow.WithWaitForCancellation(waiting, false), acts.AwaitHook, job).Get(ctx, &failure)
 	uncancelled := flow.Uncancelled(ctx)
 	if err := workflow.ExecuteActivity(flow.OptionalStep(uncancelled, "Let the Job expire"), acts.ExpireHook, job).Get(uncancelled, nil); err != nil {

@@ -108,5 +108,5 @@ func (l *lane) roll(ctx workflow.Context) error {
 
 // hasDoneItsPart is true of a pool that is at its target, or that a person has chosen to go on without.
 func hasDoneItsPart(pool runs.PoolStatus) bool {
-	return pool.Phase == runs.PhaseSucceeded || pool.Phase == runs.PhaseUpToDate || pool.OnlySkips || pool.Phase == runs.PhaseSkipped && pool.Blocked
+	return runs.AtTarget(pool) || pool.OnlySkips || pool.Phase == runs.PhaseSkipped && pool.Blocked
 }

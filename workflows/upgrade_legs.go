@@ -162,9 +162,8 @@ func (l *legs) rollLeg(ctx workflow.Context, leg runs.Plan) (rolled bool, err er
 	err = l.rollPools(ctx, due, l.failureBudget)
 	for _, i := range inLeg {
 		status := runs.AfterLegs(earlier[i], l.status.Pools[i])
-		reached := status.Phase == runs.PhaseSucceeded || status.Phase == runs.PhaseUpToDate
 		arrived := leg.Leg == runs.LegLast || i == l.plane && status.To == l.whole[i].To
-		if reached && !arrived {
+		if runs.AtTarget(status) && !arrived {
 			status = runs.AwaitingNextLeg(status, l.whole[i])
 		}
 		if i == l.plane {
@@ -182,7 +181,7 @@ func (l *lane) releasePools(ctx workflow.Context, plane int) {
 		return
 	}
 	lags := func(pool runs.PoolStatus) bool {
-		return pool.Cluster == l.cluster.Name && pool.Phase != runs.PhaseSucceeded && pool.Phase != runs.PhaseUpToDate
+		return pool.Cluster == l.cluster.Name && !runs.AtTarget(pool)
 	}
 	if len(l.Options.Pools) > 0 || slices.ContainsFunc(l.status.Pools, lags) {
 		if !l.status.Pools[plane].Started.IsZero() {

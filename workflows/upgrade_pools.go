@@ -129,7 +129,7 @@ func amend(plan runs.PoolPlan, amendment spec.Amendment) runs.PoolPlan {
 	planned := plan.Settings.MaxSurge
 	plan.Settings = amendment.Apply(plan.Settings, plan.Location.Cloud())
 	if plan.Settings.MaxSurge != planned {
-		plan.Surge = min(plan.Settings.MaxSurge.Of(plan.Size), plan.Size)
+		plan.Surge = spec.SurgeOf(plan.Settings, plan.Size)
 	}
 	return plan
 }

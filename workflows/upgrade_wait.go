@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -316,7 +315,7 @@ func (w *stageWait) name(t trouble) string {
 // timeout is the same as during the roll.
 func (w *stageWait) timeout(t trouble) spec.Duration {
 	if t.IsCheck {
-		return cmp.Or(w.watch.Checks[t.Index].Check.Timeout, spec.DefaultCheckTimeout)
+		return spec.CheckTimeout(w.watch.Checks[t.Index].Check)
 	}
 	return w.planOf(t).Settings.DrainTimeout
 }

@@ -8,6 +8,7 @@
 //	clusterstate  questions about a cluster's nodes and pods
 //	drains        one node's drain
 //	recovery      whether workloads are as well as they were
+//	ledger        the second record of a pool in mid-roll
 //	rollout       the exchange of a pool's machines
 //	permits       which pools may roll at once
 //	runs          a run's plan, status and report; triggers

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/poolroll/poolroll/internal/rules/clusterstate"
 )
 
 // These are the parts of karpenter.sh/v1 that a roll reads. To import Karpenter would bring in its controllers' dependencies.
@@ -125,26 +128,12 @@ type requirement struct {
 	MinValues int                         `json:"minValues,omitempty"`
 }
 
-// admits is written out since Karpenter has two operators that Kubernetes lacks.
+// admits also knows the two operators that Karpenter has and Kubernetes lacks.
 func (r requirement) admits(labels map[string]string) bool {
-	value, has := labels[r.Key]
-	switch r.Operator {
-	case corev1.NodeSelectorOpIn:
-		return has && slices.Contains(r.Values, value)
-	case corev1.NodeSelectorOpNotIn:
-		return !has || !slices.Contains(r.Values, value)
-	case corev1.NodeSelectorOpExists:
-		return has
-	case corev1.NodeSelectorOpDoesNotExist:
-		return !has
+	if r.Operator != "Gte" && r.Operator != "Lte" {
+		return clusterstate.LabelsMeet(labels, corev1.NodeSelectorRequirement{Key: r.Key, Operator: r.Operator, Values: r.Values})
 	}
-	number, err := strconv.Atoi(value)
-	if err != nil || len(r.Values) != 1 {
-		return false
-	}
-	bound, err := strconv.Atoi(r.Values[0])
-	return err == nil && map[corev1.NodeSelectorOperator]bool{
-		corev1.NodeSelectorOpGt: number > bound, "Gte": number >= bound,
-		corev1.NodeSelectorOpLt: number < bound, "Lte": number <= bound,
-	}[r.Operator]
+	number, numberErr := strconv.Atoi(labels[r.Key])
+	bound, boundErr := strconv.Atoi(strings.Join(r.Values, ","))
+	return numberErr == nil && boundErr == nil && (r.Operator == "Gte" && number >= bound || r.Operator == "Lte" && number <= bound)
 }

@@ -47,8 +47,12 @@ func (a API) Ping(ctx context.Context) error {
 
 // MayDeletePods asks the API server whether it would let us, in every namespace.
 func (a API) MayDeletePods(ctx context.Context) (bool, error) {
+	return a.may(ctx, authorizationv1.ResourceAttributes{Verb: "delete", Resource: "pods"})
+}
+
+func (a API) may(ctx context.Context, action authorizationv1.ResourceAttributes) (bool, error) {
 	review, err := a.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Resource: "pods"}},
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &action},
 	}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }

@@ -40,12 +40,8 @@ func (a API) TryJob(ctx context.Context, job *batchv1.Job) error {
 // MayRunJobs returns the first verb on a namespace's Jobs that the role lacks, or "".
 func (a API) MayRunJobs(ctx context.Context, namespace string) (lacking string, err error) {
 	for _, verb := range journey.HookJobVerbs() {
-		review, err := a.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-			Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: batchv1.GroupName, Resource: "jobs", Namespace: namespace},
-			},
-		}, metav1.CreateOptions{})
-		if err != nil || !review.Status.Allowed {
+		action := authorizationv1.ResourceAttributes{Verb: verb, Group: batchv1.GroupName, Resource: "jobs", Namespace: namespace}
+		if allowed, err := a.may(ctx, action); !allowed {
 			return verb, err
 		}
 	}

@@ -70,7 +70,7 @@ func keepsAway(s *Snapshot, node *corev1.Node, need Need, pod *corev1.Pod) bool 
 	}
 	// The pod must fail on one of the need's own labels. Its zone or host name are another matter.
 	needed := slices.Concat(need.Labels...)
-	fails := func(r corev1.NodeSelectorRequirement) bool { return !labelsMeet(node.Labels, r) }
+	fails := func(r corev1.NodeSelectorRequirement) bool { return !LabelsMeet(node.Labels, r) }
 	failsNeed := func(r corev1.NodeSelectorRequirement) bool {
 		return fails(r) && slices.ContainsFunc(needed, func(other corev1.NodeSelectorRequirement) bool { return other.Key == r.Key }) &&
 			(Movable(pod) || !IsCloudsLabel(r.Key) && !IsAgentsLabel(r.Key))

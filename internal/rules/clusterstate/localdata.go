@@ -54,8 +54,7 @@ func DataWithoutNode(s *Snapshot, node string, launched time.Time) []MachineData
 	places := newLocality(s.Nodes)
 	mayMean := func(term corev1.NodeSelectorTerm) bool { return places.mayMean(term, node) }
 	for volume := range s.local {
-		older := volume.CreationTimestamp.Time.Before(launched.Truncate(time.Second))
-		if !older && slices.ContainsFunc(termsOf(volume), mayMean) {
+		if MadeSince(volume, launched) && slices.ContainsFunc(termsOf(volume), mayMean) {
 			data = append(data, MachineData{Owner: s.claimant(claimOf(volume)), What: "local volume " + volume.Name})
 		}
 	}

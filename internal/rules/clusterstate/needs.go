@@ -38,12 +38,12 @@ func Meets(node *corev1.Node, need Need) bool {
 		})
 	}
 	return slices.ContainsFunc(need.Labels, func(all []corev1.NodeSelectorRequirement) bool {
-		return !slices.ContainsFunc(all, func(r corev1.NodeSelectorRequirement) bool { return !labelsMeet(node.Labels, r) })
+		return !slices.ContainsFunc(all, func(r corev1.NodeSelectorRequirement) bool { return !LabelsMeet(node.Labels, r) })
 	})
 }
 
-// labelsMeet parses no selector, since every survey asks it of every new node.
-func labelsMeet(labels map[string]string, r corev1.NodeSelectorRequirement) bool {
+// LabelsMeet reports whether labels meet a requirement. It parses no selector, since every survey asks it of every new node.
+func LabelsMeet(labels map[string]string, r corev1.NodeSelectorRequirement) bool {
 	value, has := labels[r.Key]
 	switch r.Operator {
 	case corev1.NodeSelectorOpIn:

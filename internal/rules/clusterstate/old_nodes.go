@@ -149,7 +149,7 @@ var everyNodeHas = []string{corev1.LabelHostname, corev1.LabelTopologyZone, core
 func (o *oldNodes) loosen(r corev1.NodeSelectorRequirement, pod *corev1.Pod, node *corev1.Node) (fair corev1.NodeSelectorRequirement, asked bool) {
 	excludes := r.Operator == corev1.NodeSelectorOpNotIn || r.Operator == corev1.NodeSelectorOpDoesNotExist
 	switch {
-	case !labelsMeet(node.Labels, r):
+	case !LabelsMeet(node.Labels, r):
 		return r, true
 	case slices.Contains(everyNodeHas, r.Key), r.Key == o.group.NameLabel, r.Key == o.group.ImageLabel:
 		return r, false

@@ -3,7 +3,6 @@ package clusterstate
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -18,7 +17,7 @@ import (
 func (s *Snapshot) cameBack(pod *corev1.Pod, node *corev1.Node) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	since := MarksOf(node).Draining
-	if owner == nil || since.IsZero() || pod.CreationTimestamp.Time.Before(since.Truncate(time.Second)) {
+	if owner == nil || since.IsZero() || !MadeSince(pod, since) {
 		return false
 	}
 	if wanted, known := s.replicas[owner.UID]; known && wanted.template.Spec.NodeName != "" {

@@ -139,3 +139,8 @@ func VolumesOf(s *Snapshot, pod *corev1.Pod) []*corev1.PersistentVolume {
 	}
 	return volumes
 }
+
+// MadeSince reports whether an object was made at or after a moment. Kubernetes keeps only the second, so all of that one counts.
+func MadeSince(object metav1.Object, moment time.Time) bool {
+	return !object.GetCreationTimestamp().Time.Before(moment.Truncate(time.Second))
+}

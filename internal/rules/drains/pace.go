@@ -139,5 +139,5 @@ func (p *pass) hurtEarlier(pod *corev1.Pod) bool {
 }
 
 func (p *pass) madeInThisRoll(pod *corev1.Pod) bool {
-	return !pod.CreationTimestamp.Time.Before(p.RollBegan.Truncate(time.Second))
+	return clusterstate.MadeSince(pod, p.RollBegan)
 }

@@ -224,5 +224,5 @@ func (r Resident) replacedBy(pod *corev1.Pod) bool {
 }
 
 func (r Resident) olderThan(pod *corev1.Pod) bool {
-	return !pod.CreationTimestamp.Time.Before(cmp.Or(r.LoneSince, r.Seen).Truncate(time.Second))
+	return clusterstate.MadeSince(pod, cmp.Or(r.LoneSince, r.Seen))
 }

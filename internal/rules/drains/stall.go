@@ -143,13 +143,7 @@ func likeness(old *corev1.Node, fresh []*corev1.Node) *corev1.Node {
 
 // servedFirst reports whether another workload's pod has been Pending since before the roll, and would take new room before pod.
 func (p *pass) servedFirst(other, pod *corev1.Pod) bool {
-	priority := func(pod *corev1.Pod) int32 {
-		if pod.Spec.Priority == nil {
-			return 0
-		}
-		return *pod.Spec.Priority
-	}
-	return lacksNode(other) && !p.madeInThisRoll(other) && priority(other) >= priority(pod) &&
+	return lacksNode(other) && !p.madeInThisRoll(other) && clusterstate.ByPriority(other, pod) <= 0 &&
 		clusterstate.ControllerOf(other) != clusterstate.ControllerOf(pod)
 }
 

@@ -2,31 +2,20 @@ package inventory
 
 import (
 	"regexp"
-	"strconv"
 
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
-var minorPattern = regexp.MustCompile(`^1\.(\d+)`)
+var minorPattern = regexp.MustCompile(`^1\.\d+`)
 
 // Minor turns 1.36.3-gke.100 into 1.36, and what is no version into "".
 func Minor(version string) string { return minorPattern.FindString(version) }
 
 func minorsBehind(version, controlPlane string) *int {
-	number := func(version string) (int, bool) {
-		match := minorPattern.FindStringSubmatch(version)
-		if match == nil {
-			return 0, false
-		}
-		n, err := strconv.Atoi(match[1])
-		return n, err == nil
-	}
-	own, ownKnown := number(version)
-	plane, planeKnown := number(controlPlane)
-	if !ownKnown || !planeKnown {
+	if Minor(version) == "" || Minor(controlPlane) == "" {
 		return nil
 	}
-	return new(plane - own)
+	return new(spec.MinorOf(controlPlane) - spec.MinorOf(version))
 }
 
 func isBelow(version, other string) bool {

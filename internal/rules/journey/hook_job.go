@@ -56,7 +56,7 @@ func HookJob(run HookRun) (job *batchv1.Job, secondsToLive int32, err error) {
 	secondsToLive = *cmp.Or(job.Spec.TTLSecondsAfterFinished, new(int32(keptFor/time.Second)))
 	job.Spec.TTLSecondsAfterFinished = nil
 	// The cluster itself keeps to the timeout, also while no worker runs.
-	timeout := max(1, int64(cmp.Or(run.Hook.Timeout, spec.DefaultHookTimeout).Std()/time.Second))
+	timeout := max(1, int64(spec.HookTimeout(run.Hook).Std()/time.Second))
 	job.Spec.ActiveDeadlineSeconds = new(min(timeout, *cmp.Or(job.Spec.ActiveDeadlineSeconds, &timeout)))
 	job.Spec.BackoffLimit = cmp.Or(job.Spec.BackoffLimit, new(int32(0)))
 	pod := &job.Spec.Template.Spec

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/poolroll/poolroll/internal/lists"
@@ -130,9 +129,8 @@ func (c Census) explain(cluster *clusterstate.Snapshot, controller clusterstate.
 		injury.Orphaned = true
 		return injury, true
 	}
-	sinceCensus := func(created metav1.Time) bool { return !created.Time.Before(c.Taken.Truncate(time.Second)) }
 	culprits := lists.Filter(controller.Pods, func(pod *corev1.Pod) bool {
-		moved := c.Unmoved || sinceCensus(pod.CreationTimestamp) || slices.Contains(c.Suspects, controller.UID)
+		moved := c.Unmoved || clusterstate.MadeSince(pod, c.Taken) || slices.Contains(c.Suspects, controller.UID)
 		if node := cluster.Node(pod.Spec.NodeName); node != nil {
 			// Another pool's roll answers for the pods that it moves.
 			return moved && !clusterstate.Steady(pod, now) && cmp.Or(clusterstate.MarksOf(node).Pool, pool) == pool
@@ -141,7 +139,7 @@ func (c Census) explain(cluster *clusterstate.Snapshot, controller clusterstate.
 	})
 	onNewNode := func(pod *corev1.Pod) bool {
 		node := cluster.Node(pod.Spec.NodeName)
-		return node != nil && (clusterstate.MarkingOf(node) == clusterstate.Shielded || sinceCensus(node.CreationTimestamp))
+		return node != nil && (clusterstate.MarkingOf(node) == clusterstate.Shielded || clusterstate.MadeSince(node, c.Taken))
 	}
 	if len(culprits) > 0 {
 		return injuryBy(cluster, controller, culprits, onNewNode, now), true

@@ -72,7 +72,7 @@ func (l relapseLook) holdsRoll(pod *corev1.Pod) bool {
 		return false
 	}
 	owner := clusterstate.ControllerOf(pod)
-	if pod.CreationTimestamp.Time.Before(l.Began.Truncate(time.Second)) {
+	if !clusterstate.MadeSince(pod, l.Began) {
 		// The roll has not moved it. In a rollback it may be waiting for a pod on a node that has yet to go.
 		return slices.Contains(l.Suspects, owner) && l.onNewNode(pod)
 	}

@@ -235,20 +235,19 @@ func (e EarlyMoves) keepsPace(pod *corev1.Pod, cluster *clusterstate.Snapshot) b
 // needsMoreThanRoom reports whether a pod's place depends on rules that only the scheduler knows.
 func needsMoreThanRoom(podSpec *corev1.PodSpec) bool {
 	affinity := cmp.Or(podSpec.Affinity, &corev1.Affinity{})
-	mustSpread := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
 	hasHostPort := func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
 	}
 	return len(cmp.Or(affinity.PodAffinity, &corev1.PodAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
 		len(cmp.Or(affinity.PodAntiAffinity, &corev1.PodAntiAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
 		len(podSpec.ResourceClaims) > 0 ||
-		slices.ContainsFunc(podSpec.TopologySpreadConstraints, mustSpread) ||
+		clusterstate.MustSpread(podSpec) ||
 		slices.ContainsFunc(podSpec.Containers, hasHostPort)
 }
 
 // arrived reports whether a pod was made since pods began to move.
 func (e EarlyMoves) arrived(pod *corev1.Pod) bool {
-	return !pod.CreationTimestamp.Time.Before(e.Shift.Opened.Truncate(time.Second))
+	return clusterstate.MadeSince(pod, e.Shift.Opened)
 }
 
 // failsOn reports whether a workload that was healthy is not coming up on a new node.

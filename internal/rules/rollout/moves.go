@@ -23,7 +23,7 @@ type lane struct {
 type move struct {
 	pod  *corev1.Pod
 	lane lane
-	// drainTime is how long it keeps a drain from ending, and blocks how long it keeps its place in the lane.
+	// drainTime is how long it keeps a drain from ending, and laneTime how long it keeps its place in the lane.
 	drainTime, laneTime time.Duration
 	// replicas is the size of its workload.
 	replicas int

@@ -3,7 +3,6 @@ package rollout
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -62,7 +61,7 @@ func (r Rollout) discountLacking(machines *classified, cluster *clusterstate.Sna
 func (r Rollout) podsToPlace(old []*corev1.Node, cluster *clusterstate.Snapshot) []*corev1.Pod {
 	pending := lists.Filter(cluster.PodsOn(""), func(pod *corev1.Pod) bool {
 		return clusterstate.Live(pod) && clusterstate.Movable(pod) && clusterstate.Unschedulable(pod) &&
-			!pod.CreationTimestamp.Time.Before(r.Began.Truncate(time.Second))
+			clusterstate.MadeSince(pod, r.Began)
 	})
 	return lists.Filter(append(clusterstate.Dependants(cluster, old), pending...), func(pod *corev1.Pod) bool {
 		return !spec.Waived(r.Baseline.Waive, spec.CodeUnplaceable, clusterstate.WorkloadOf(cluster, pod))

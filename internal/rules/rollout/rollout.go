@@ -77,7 +77,7 @@ func New(step nodepool.Step, pool nodepool.Pool, settings spec.Settings, cluster
 		To:          step.Group,
 		Release:     step.Release,
 		Size:        size,
-		Surge:       min(settings.MaxSurge.Of(size), size),
+		Surge:       spec.SurgeOf(settings, size),
 		Unavailable: min(settings.MaxUnavailable.Of(size), size),
 		Spread:      spreadOf(members, pool.Group(step.Group).Zones, size),
 		Baseline:    NewBaseline(members, cluster),

@@ -96,7 +96,7 @@ func NewPoolPlan(ref nodepool.PoolRef, pool nodepool.Pool, members []nodepool.Me
 		UpToDate:  goal.UpToDate(pool, members),
 	}
 	if !plan.UpToDate {
-		plan.Surge = min(settings.MaxSurge.Of(plan.Size), plan.Size)
+		plan.Surge = spec.SurgeOf(settings, plan.Size)
 		if settings.Strategy != spec.Native {
 			plan.Moves = goal.Rollouts(pool)
 		}
@@ -121,10 +121,8 @@ func (p Plan) LeftOutBy(underWay []PoolStatus) (left []string) {
 			left = append(left, pool.String()+" is not at its target")
 		}
 	}
-	for _, finding := range p.Findings {
-		if finding.Code == spec.CodeUnreachable {
-			left = append(left, "cluster "+finding.Cluster+" cannot be read")
-		}
+	for _, cluster := range p.Unreached() {
+		left = append(left, "cluster "+cluster+" cannot be read")
 	}
 	return left
 }

@@ -1,8 +1,10 @@
 package runs
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/poolroll/poolroll/internal/rules/nodepool"
 	"github.com/poolroll/poolroll/internal/rules/spec"
 )
 
@@ -23,13 +25,7 @@ func UnfinishedRenewal(last Status, allNodes bool, nodes []string, now time.Time
 	if len(nodes) == 0 && now.Sub(last.Ended) > carryOnWithin {
 		return spec.Renewal{}
 	}
-	wanted := spec.RenewAged
-	switch {
-	case len(nodes) > 0:
-		wanted = spec.RenewNamed
-	case allNodes:
-		wanted = spec.RenewAll
-	}
+	wanted := cmp.Or(nodepool.RenewalAsk{Nodes: nodes, All: allNodes}.Reason(), spec.RenewAged)
 	for _, pool := range last.Pools {
 		if renewal := pool.To.Renewal; renewal.Reason == wanted && last.Phase != PhaseSucceeded {
 			return spec.Renewal{Reason: wanted, Nodes: renewal.Nodes, Since: renewal.Since}

@@ -14,6 +14,11 @@ func (p Phase) Ended() bool {
 	return p != PhasePending && p != PhaseRunning && p != PhasePaused && p != PhaseRestoring
 }
 
+// AtTarget reports whether a pool has ended at its target, with a roll or without.
+func AtTarget(pool PoolStatus) bool {
+	return pool.Phase == PhaseSucceeded || pool.Phase == PhaseUpToDate
+}
+
 // Status is the pool's status before its roll begins.
 func (p PoolPlan) Status(upgrade string) PoolStatus {
 	status := PoolStatus{
@@ -145,7 +150,7 @@ func UnmendedAfter(status Status, didWholeFile bool) (unmended []string) {
 	covered := map[string]bool{}
 	for _, pool := range status.Pools {
 		covered[pool.String()] = true
-		finished := pool.Phase == PhaseSucceeded || pool.Phase == PhaseUpToDate || pool.OnlySkips
+		finished := AtTarget(pool) || pool.OnlySkips
 		if !finished && (failed[pool.String()] || pool.Phase == PhaseFailed && !pool.Blocked) {
 			unmended = append(unmended, pool.String())
 		}

@@ -181,7 +181,7 @@ func HeldBack(pools []PoolPlan, holds []Hold) (blockers []Finding) {
 			continue
 		}
 		blockers = append(blockers, Finding{
-			Code: spec.CodeRolledBack, Severity: Blocker, Cluster: pool.Cluster, Pool: pool.Name, Object: spec.Object{Kind: "Pool", Name: pool.Name},
+			Code: spec.CodeRolledBack, Severity: Blocker, Cluster: pool.Cluster, Pool: pool.Name, Object: spec.PoolObject(pool.Name),
 			Message: fmt.Sprintf("%s took it back from %s, so no trigger takes it there again", Title(own[i].Upgrade, true), pool.To),
 			Fix:     "wait for a newer release, or run poolroll upgrade yourself",
 		})

@@ -102,7 +102,7 @@ func SumUp(pools []PoolStatus) string {
 	var others []string
 	for _, pool := range pools {
 		switch {
-		case pool.Phase == PhaseSucceeded || pool.Phase == PhaseUpToDate:
+		case AtTarget(pool):
 			reached++
 		case pool.Message != "":
 			others = append(others, fmt.Sprintf("%s: %.500s", pool.PoolRef, strings.TrimSuffix(pool.Message, ".")))

@@ -213,7 +213,7 @@ func (p PoolStatus) KeepsOurSettings() bool {
 
 // FallsShort reports whether a pool has ended, or is ending, short of its target.
 func (p PoolStatus) FallsShort() bool {
-	return p.Phase == PhaseRestoring || p.Phase.Ended() && p.Phase != PhaseSucceeded && p.Phase != PhaseUpToDate
+	return p.Phase == PhaseRestoring || p.Phase.Ended() && !AtTarget(p)
 }
 
 // NodeStep is a line of a node's runbook.

@@ -57,7 +57,7 @@ func (s Status) LastRun() LastRun {
 	}
 	for _, pool := range s.Pools {
 		// A blocker changes nothing, so trying again is safe.
-		if !s.Blocked && pool.Phase != PhaseSucceeded && pool.Phase != PhaseUpToDate {
+		if !s.Blocked && !AtTarget(pool) {
 			last.GivenUp = append(last.GivenUp, Origin{Cluster: pool.Cluster, Pool: pool.Name, ID: pool.ID(), To: pool.To})
 		}
 	}

@@ -56,7 +56,7 @@ func (u Upgrade) checkControlPlane(cluster Cluster) *flaw.Flaw {
 		return flaw.At("addOns", "only EKS has add-ons with versions of their own; remove it")
 	case len(cluster.AddOns) > 0 && !upgrades:
 		return flaw.At("addOns", "add-ons are upgraded only with the control plane; add \"upgradeControlPlane: true\", or remove it")
-	case upgrades && u.targetOf(cluster, PoolChoice{}).Version == "":
+	case upgrades && ControlPlaneTarget(u, cluster) == "":
 		return flaw.At("target", "upgradeControlPlane needs a version for cluster %s; add one such as \"target: {version: '1.36'}\", here or at the top of the file",
 			text.Quote(cluster.Name))
 	}

@@ -6,6 +6,3 @@ type Object struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 }
-
-// PoolObject is a pool as the object of a finding.
-func PoolObject(name string) Object { return Object{Kind: "Pool", Name: name} }

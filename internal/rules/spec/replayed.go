@@ -41,6 +41,9 @@ func (o Object) path() string {
 	return o.Namespace + "/" + o.Name
 }
 
+// PoolObject is a pool as the object of a finding.
+func PoolObject(name string) Object { return Object{Kind: "Pool", Name: name} }
+
 // ClusterObject is a cluster as the object of a finding.
 func ClusterObject(name string) Object { return Object{Kind: "Cluster", Name: name} }
 

@@ -12,6 +12,9 @@ import (
 // DefaultHookTimeout is how long a hook's Job may take, if the file does not say.
 const DefaultHookTimeout = Duration(30 * time.Minute)
 
+// HookTimeout is how long a hook's Job may take.
+func HookTimeout(hook Hook) Duration { return cmp.Or(hook.Timeout, DefaultHookTimeout) }
+
 // HooksFor returns the file's hooks for a cluster, and then its own.
 func HooksFor(u Upgrade, cluster Cluster) Hooks {
 	return Hooks{Before: slices.Concat(u.Hooks.Before, cluster.Hooks.Before), After: slices.Concat(u.Hooks.After, cluster.Hooks.After)}

@@ -92,6 +92,12 @@ func StuckAfter(settings Settings, timeout Duration) time.Duration {
 	return min(cmp.Or(settings.StuckAfter, defaultStuckAfter), timeout/2).Std()
 }
 
+// SurgeOf is how many extra machines the settings allow a pool of this size. It is never more than the size.
+func SurgeOf(settings Settings, size int) int { return min(settings.MaxSurge.Of(size), size) }
+
+// CheckTimeout is how long a check may fail.
+func CheckTimeout(check Check) Duration { return cmp.Or(check.Timeout, DefaultCheckTimeout) }
+
 // PoolChoiceOf returns the file's entry for a pool, or an empty one.
 func PoolChoiceOf(c Cluster, pool string) PoolChoice {
 	for _, choice := range c.Pools {

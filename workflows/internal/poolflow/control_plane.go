@@ -216,7 +216,7 @@ func (p plane) awaitServed(ctx workflow.Context, version string, before activiti
 }
 
 func (p plane) upgradeAddOn(ctx workflow.Context, step runs.AddOnStep) error {
-	if err := cmp.Or(ctx.Err(), p.awaitUnpaused(ctx)); err != nil {
+	if err := cmp.Or(ctx.Err(), p.gate.awaitUnpaused(ctx)); err != nil {
 		return err
 	}
 	what := fmt.Sprintf("add-on %s to %s", step.Name, step.To)
@@ -228,16 +228,6 @@ func (p plane) upgradeAddOn(ctx workflow.Context, step runs.AddOnStep) error {
 	}
 	p.report.note(fmt.Sprintf("add-on %s went from %s to %s", step.Name, step.From, step.To))
 	return nil
-}
-
-// awaitUnpaused does not wait for a maintenance window: add-ons are the rest of a hop that one has let begin.
-func (p plane) awaitUnpaused(ctx workflow.Context) error {
-	unpaused := func() bool { return p.gate.Paused == "" && p.gate.Halted == "" }
-	p.report.publish(ctx)
-	if err := workflow.Await(ctx, func() bool { return unpaused() || p.gate.interruption(ctx) != nil }); err != nil || unpaused() {
-		return cmp.Or(err, p.news.failure())
-	}
-	return p.gate.interruption(ctx)
 }
 
 func tokenOf(ctx workflow.Context) string { return workflow.GetInfo(ctx).FirstRunID }

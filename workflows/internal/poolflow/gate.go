@@ -103,11 +103,20 @@ func (g *gate) awaitResume(ctx workflow.Context) error {
 	if g.Paused == "" {
 		return nil
 	}
+	return g.await(ctx, func() bool { return g.Paused == "" })
+}
+
+// awaitUnpaused also waits for the fleet, but not for a maintenance window: add-ons are the rest of a hop that one has let begin.
+func (g *gate) awaitUnpaused(ctx workflow.Context) error {
+	return g.await(ctx, func() bool { return g.Paused == "" && g.Halted == "" })
+}
+
+func (g *gate) await(ctx workflow.Context, met func() bool) error {
 	g.report.publish(ctx)
-	if err := workflow.Await(ctx, func() bool { return g.Paused == "" || g.interruption(ctx) != nil }); err != nil {
+	if err := workflow.Await(ctx, func() bool { return met() || g.interruption(ctx) != nil }); err != nil {
 		return err
 	}
-	if g.Paused == "" {
+	if met() {
 		return g.news.failure()
 	}
 	return g.interruption(ctx)

@@ -1,7 +1,6 @@
 package poolflow
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -76,7 +75,7 @@ type failingCheck struct {
 	spent time.Duration
 }
 
-func (c failingCheck) timeout() spec.Duration { return cmp.Or(c.Timeout, spec.DefaultCheckTimeout) }
+func (c failingCheck) timeout() spec.Duration { return spec.CheckTimeout(c.Check) }
 
 func (c failingCheck) left() time.Duration { return c.timeout().Std() - c.spent }
 

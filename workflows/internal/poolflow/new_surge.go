@@ -35,7 +35,7 @@ func (p *pool) onSet(ctx workflow.Context, order protocol.SetOrder) {
 	if current := p.nodes.Rollout; current != nil && p.job.Settings.Soak > 0 {
 		current.Early = false
 	}
-	p.nodes.passOn(ctx, p.nodes.in(nodepool.InFlightDraining, nodepool.InFlightAwaitingResume), protocol.SignalSet, order)
+	p.nodes.passOn(ctx, p.nodes.undrained(), protocol.SignalSet, order)
 	p.news.wake()
 }
 
@@ -48,7 +48,7 @@ type newSurge struct {
 }
 
 func (s *newSurge) wanted(current *rollout.Rollout) int {
-	return min(s.job.Settings.MaxSurge.Of(current.Size), current.Size)
+	return spec.SurgeOf(s.job.Settings, current.Size)
 }
 
 // ask has the Semaphore widen the permit, once for each order.

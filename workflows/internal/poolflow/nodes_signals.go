@@ -76,9 +76,7 @@ func (n *nodes) onDrained(ctx workflow.Context, node *nodepool.InFlightNode, rep
 	n.Recovered = n.Recovered || report.Recovered
 	n.Unreplaced = drains.MergeUnreplaced(n.Unreplaced, report.Unreplaced)
 	n.report.tellNode(ctx, *node, runs.ChangeDrained, "")
-	for _, note := range report.Notes {
-		n.report.note(note)
-	}
+	n.report.note(report.Notes...)
 	n.news.wake()
 }
 

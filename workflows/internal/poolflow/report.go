@@ -86,14 +86,19 @@ func (r *report) await(ctx workflow.Context, limit time.Duration, met func() boo
 	return isMet, err
 }
 
-func (r *report) shown() runs.PoolStatus {
+func (r *report) shown() runs.PoolStatus { return r.withWaitBegan(r.current()) }
+
+func (r *report) current() runs.PoolStatus {
 	status := r.Status
 	status.Waiting = cmp.Or(r.waitingFor, r.writing)
 	if r.waitingFor != "" && r.writing != "" {
 		status.Waiting = r.writing + "; " + r.waitingFor
 	}
 	status.Wait = r.limit
-	status = r.complete(status)
+	return r.complete(status)
+}
+
+func (r *report) withWaitBegan(status runs.PoolStatus) runs.PoolStatus {
 	if status.Waiting != "" && status.Waiting == r.WaitedFor {
 		status.Wait.Since = cmp.Or(status.Wait.Since, r.WaitBegan)
 	}
@@ -102,11 +107,12 @@ func (r *report) shown() runs.PoolStatus {
 
 // timed is the status to publish. Its times go along with other changes, since a replay expects the same writes.
 func (r *report) timed(ctx workflow.Context) runs.PoolStatus {
-	if waiting := r.shown().Waiting; waiting != r.WaitedFor {
-		r.WaitedFor = waiting
+	status := r.current()
+	if status.Waiting != r.WaitedFor {
+		r.WaitedFor = status.Waiting
 		r.WaitBegan = workflow.Now(ctx)
 	}
-	status := r.shown()
+	status = r.withWaitBegan(status)
 	untimed := status
 	untimed.Wait = r.memo.Published().Wait
 	if r.memo.Differs(untimed) || flow.Drifted(ctx, untimed.Wait, status.Wait) {
