@@ -2,7 +2,8 @@
 
 build: bin/poolroll bin/poolroll-sandbox
 
-demo: build
+demo:
+	@examples/demo/build.sh
 	@examples/demo/run.sh
 
 # Every test that needs no sandbox: sandboxtest.Start skips under -short. The tests of e2e/ and
@@ -102,7 +103,8 @@ bin/poolroll-karpenter:
 
 # go-build MODULE,PACKAGE,LDFLAGS replaces the target in one step, so a running test never finds
 # half a binary. It builds over a hard link to the old one, which lets Go skip a needless link.
+# GOGC trades memory for the compiler's time.
 go-build = echo "building $@" && mkdir -p bin && new="$@.$$$$" && trap 'rm -f "$$new"' EXIT && \
 	{ [ ! -e $@ ] || ln $@ "$$new"; } && \
-	go -C $(1) build -ldflags='-s -w $(3)' -o "$(CURDIR)/$$new" $(2) && \
+	GOGC=400 GOMEMLIMIT=3GiB go -C $(1) build -ldflags='-s -w $(3)' -o "$(CURDIR)/$$new" $(2) && \
 	{ [ "$$new" -ef $@ ] || mv -f "$$new" $@; }

@@ -23,4 +23,30 @@ done
 . "$dir/sandbox/env"
 # The demo has servers of its own, whatever this shell is set up for.
 unset TEMPORAL_ADDRESS NATS_URL
-POOLROLL_STATE_DIR=$dir/state "$bin/poolroll" upgrade -f "$dir/sandbox/fleet.yaml" --max-surge 2 --soak 1s
+upgrade() {
+	POOLROLL_STATE_DIR=$dir/state "$bin/poolroll" upgrade -f "$dir/sandbox/fleet.yaml" --max-surge 2 --soak 1s
+}
+
+echo "Upgrading their four pools, which takes about a minute..."
+if [ -t 1 ]; then
+	upgrade
+	exit
+fi
+# Without a terminal, poolroll writes a line for every change. The demo keeps each pool's large steps.
+: >"$dir/told"
+{ upgrade || touch "$dir/failed"; } | while IFS= read -r line; do
+	case $line in
+	??:??:??\ *\]\ *)
+		rest=${line#* }
+		step=${rest#*\] }
+		step="${rest%% *}: ${step%%;*}"
+		if [ "$(grep -F "${rest%% *}: " "$dir/told" | tail -n 1)" != "$step" ]; then
+			echo "$step" >>"$dir/told"
+			echo "${line%% *} $step"
+		fi
+		;;
+	??:??:??\ *) ;;
+	*) printf '%s\n' "$line" ;;
+	esac
+done
+[ ! -e "$dir/failed" ]
