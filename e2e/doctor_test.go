@@ -220,6 +220,8 @@ func (w *world) expectDoctorRefusesBadUsage() {
 	} {
 		w.doctor(strings.Fields(flags)...).expect(2, says)
 	}
+	whole := w.file(func(file *fleet.Upgrade) { file.UpgradeControlPlane = true })
+	w.run("doctor", "-f", whole, "--prove", "--cluster", gke.name, "--pool", "controlPlane").expect(2, "is the control plane")
 	if diff := cmp.Diff(before, w.Show()); diff != "" || readFile(w.t, kept) != "a person's notes" {
 		w.t.Errorf("bad usage changed the clouds or the file:\n%s", diff)
 	}

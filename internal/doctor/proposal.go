@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/poolroll/poolroll/internal/probe"
 	"github.com/poolroll/poolroll/internal/rules/nodepool"
@@ -36,6 +37,8 @@ func (d Doctor) Propose(ctx context.Context, file spec.Upgrade, cluster spec.Clu
 	p := Proposal{Pool: e.ref(pool), exam: e}
 	switch {
 	case !e.listed:
+	case len(e.subjects) == 0 && pool == nodepool.ControlPlaneName:
+		return Proposal{}, fmt.Errorf("%w: %s is the control plane, and --prove copies only a pool; name one with --pool", ErrNoPool, pool)
 	case len(e.subjects) == 0:
 		e.readFailed("listing the NodePools", pool, e.nodePools.unread)
 	case e.subjects[0].karpenter:

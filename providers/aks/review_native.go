@@ -66,7 +66,7 @@ func (pl *pool) reviewSettings(settings spec.Settings) []runs.Finding {
 	switch {
 	case !surges && pl.Mode == modeSystem:
 		refuse("maxSurge is 0, and AKS takes no maxUnavailable on a System pool", "set maxSurge to 1 or more")
-	case pl.Count+min(settings.MaxSurge.Of(pl.Count), pl.Count) > mostMachines:
+	case pl.Count+spec.SurgeOf(settings, pl.Count) > mostMachines:
 		refuse(fmt.Sprintf("maxSurge is %s, and AKS takes 0 to %d for this pool, to stay within %d machines",
 			settings.MaxSurge, mostMachines-pl.Count, mostMachines),
 			"lower maxSurge")

@@ -59,7 +59,7 @@ func reviewPlane(cluster *containerpb.Cluster, raisesMinor bool, now time.Time) 
 		add(runs.Warning, spec.CodeAutoUpgrade,
 			fmt.Sprintf("GKE would upgrade %s after the control plane, so the maintenance exclusion %s holds it off until the run ends, for at most %d days after a hop",
 				text.JoinNames(h.followers), holdName, holdTime/(24*time.Hour)),
-			"have the run cover every pool, since GKE may then upgrade those that are behind")
+			"none needed if the run covers every pool; once it has ended, GKE may upgrade any pool that is still behind")
 	case len(h.followers) > 0 && !h.stands:
 		add(runs.Blocker, spec.CodeAutoUpgrade,
 			fmt.Sprintf("GKE may upgrade %s by itself after the control plane, and the cluster has no room for a maintenance exclusion to prevent that",

@@ -27,7 +27,7 @@ func supportOf(version string) upgradeInfo {
 	return upgradeInfo{}
 }
 
-func (*cluster) clusterUpgradeInfo(call) (any, *refusal) { return supportOf(masterVersion), nil }
+func (c *cluster) clusterUpgradeInfo(call) (any, *refusal) { return supportOf(c.version()), nil }
 
 func (c *cluster) poolUpgradeInfo(r call) (any, *refusal) {
 	p, refused := c.pool(r)
