@@ -32,20 +32,21 @@ if [ -t 1 ]; then
 	upgrade
 	exit
 fi
-# Without a terminal, poolroll writes a line for every change. The demo keeps each pool's large steps.
+# Without a terminal, poolroll writes a line for every change. The demo tells each pool's large steps once,
+# and leaves out the advice for Terraform.
 : >"$dir/told"
 { upgrade || touch "$dir/failed"; } | while IFS= read -r line; do
 	case $line in
-	??:??:??\ *\]\ *)
+	??:??:??\ *\]\ adding* | ??:??:??\ *\]\ moving*)
 		rest=${line#* }
 		step=${rest#*\] }
 		step="${rest%% *}: ${step%%;*}"
-		if [ "$(grep -F "${rest%% *}: " "$dir/told" | tail -n 1)" != "$step" ]; then
+		if ! grep -qxF "$step" "$dir/told"; then
 			echo "$step" >>"$dir/told"
 			echo "${line%% *} $step"
 		fi
 		;;
-	??:??:??\ *) ;;
+	??:??:??\ * | "Where Terraform"* | "  "*) ;;
 	*) printf '%s\n' "$line" ;;
 	esac
 done
