@@ -204,3 +204,16 @@ clusters: [{name: eks, eks: %s, pools: [{name: aged}]}]
 	}
 	expectRenewed(t, "aged", before, w.Show().Pools("eks")["aged"], nil)
 }
+
+func TestARunOfNamedNodesLeavesAnotherPoolsFailureStanding(t *testing.T) {
+	t.Parallel()
+	cluster := selfManaged.cluster(1, manifests(t, deployment("training", 1, requiring("team", "ml"), annotated(doNotDisrupt, "true")))...)
+	cluster.Pools = append(cluster.Pools, sandboxtest.Pool{Name: "stuck", Nodes: 1, SelfManaged: true, EKS: []byte(`{"labels": {"team": "ml"}}`)})
+	w := newWorld(t, cluster)
+	w.awaitPods(cluster.Name)
+	w.upgrade("--pool", "stuck", "--drain-timeout", "1s").expect(1)
+	w.upgrade("--node", w.Show().Pools(cluster.Name)["apps"][0].Node).expect(0)
+	if unmended := w.status("sandbox").Unmended; !slices.Equal(unmended, []string{"asg/stuck"}) {
+		t.Errorf("the pools that are still failed are %v", unmended)
+	}
+}

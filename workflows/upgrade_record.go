@@ -55,7 +55,8 @@ func (u *upgrade) finish(ctx workflow.Context, cause error) (runs.Status, error)
 		}
 	}
 	u.didAll = u.didAll || cause == nil
-	u.status.Unmended = runs.UnmendedAfter(u.status, u.didAll && len(u.Options.Clusters)+len(u.Options.Pools) == 0)
+	narrowed := len(u.Options.Clusters)+len(u.Options.Pools) > 0 || len(u.Options.Nodes) > 0 && flow.Since(ctx, "named-nodes-narrow")
+	u.status.Unmended = runs.UnmendedAfter(u.status, u.didAll && !narrowed)
 	ending, err := u.endingBy(ctx, cause)
 	u.keepReport(flow.Uncancelled(ctx), ending)
 	u.status = ending.Ended(u.status)
