@@ -67,9 +67,7 @@ func EKSGroups(t testing.TB) []EKSGroup {
 			AutoScalingGroups []json.RawMessage
 		}
 		_, body := AWSReply(t, file)
-		if err := json.Unmarshal(body, &reply); err != nil {
-			t.Fatalf("%s: %v", file, err)
-		}
+		decode(t, file, body, &reply)
 		if reply.Nodegroup != nil {
 			groups = append(groups, EKSGroup{true, reply.Nodegroup})
 		}

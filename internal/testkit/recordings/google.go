@@ -114,9 +114,7 @@ func GKEPools(t testing.TB) (pools []GKEPool) {
 		if exchange.Is(GKENodePool) {
 			cluster.NodePools = []json.RawMessage{exchange.Reply}
 		} else if exchange.Is(GKECluster) {
-			if err := json.Unmarshal(exchange.Reply, &cluster); err != nil {
-				t.Fatalf("%s: %v", exchange.Source, err)
-			}
+			decode(t, exchange.Source, exchange.Reply, &cluster)
 		}
 		for _, reply := range cluster.NodePools {
 			if key := strings.Join(strings.Fields(string(reply)), ""); !seen[key] {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"reflect"
 	"regexp"
 	"slices"
@@ -49,6 +50,14 @@ type DeprecatedAPI struct {
 	UserAgent string `json:"userAgent"`
 	// Verb is Kubernetes' name for the request. The default is update.
 	Verb string `json:"verb"`
+}
+
+// Path is where the API server would serve the resource.
+func (d DeprecatedAPI) Path() string {
+	if d.Group == "" {
+		return path.Join("/api", d.Version, d.Resource)
+	}
+	return path.Join("/apis", d.Group, d.Version, d.Resource)
 }
 
 var (

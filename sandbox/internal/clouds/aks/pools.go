@@ -166,14 +166,14 @@ func (e *emulator) updatePool(r *call, next properties, sent map[string]json.Raw
 	p.properties, p.upgrade = next, upgrade
 	p.set(p.fillsIn.OnPut)
 	if version != p.version {
-		state, p.version = "Upgrading", version
+		state, p.version = upgrading, version
 		if !next.fromSnapshot() {
 			p.image = p.imageOf(latestBuild)
 		}
 		p.set(p.fillsIn.OnUpgrade)
 	}
 	if upgrade != nil || slices.ContainsFunc(p.staying(), p.outdated) {
-		state = "Upgrading"
+		state = upgrading
 	}
 	accepted := e.begin(p, state, e.reconcile)
 	accepted.status, accepted.body = http.StatusOK, p.resource(r.version)
@@ -186,7 +186,7 @@ func (e *emulator) beginRollback(r *call, next properties, image string) reply {
 		return f.fromAKS(http.StatusBadRequest)
 	}
 	p.properties, p.version, p.image, p.upgrade.rollingBack = next, p.upgrade.version, image, true
-	accepted := e.begin(p, "Upgrading", e.reconcile)
+	accepted := e.begin(p, upgrading, e.reconcile)
 	accepted.status, accepted.body = http.StatusOK, p.resource(r.version)
 	return accepted
 }

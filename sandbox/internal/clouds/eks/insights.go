@@ -3,7 +3,6 @@ package eks
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 	"time"
 
@@ -109,12 +108,8 @@ func (r *region) deprecationInsight(next string) insight {
 		if string(api.RemovedRelease) != next {
 			continue
 		}
-		root := "/apis"
-		if api.Group == "" {
-			root = "/api"
-		}
 		client := map[string]any{"userAgent": api.UserAgent, "numberOfRequestsLast30Days": 1, "lastRequestTime": r.created}
-		details.Deprecations = append(details.Deprecations, deprecation{path.Join(root, api.Group, api.Version, api.Resource), next, []map[string]any{client}})
+		details.Deprecations = append(details.Deprecations, deprecation{api.Path(), next, []map[string]any{client}})
 		status = insightError
 	}
 	return judged(status, details)

@@ -224,9 +224,7 @@ func (r *region) modifyTemplate(f form) (any, *apiError) {
 		return nil, refusal
 	}
 	t.defaultVersion = version.Number
-	return struct {
-		Template describedTemplate `xml:"launchTemplate"`
-	}{t.describe()}, nil
+	return templateReply{t.describe()}, nil
 }
 
 type describedTemplate struct {

@@ -24,6 +24,7 @@ func (c *cluster) fillIn(p *nodePool) {
 		"windowsNodeConfig": {}}`), config.Other)
 	p.NetworkConfig = with(fieldsOf(`{"podRange": "pods", "subnetwork": "`+subnetworkPath+`"}`, c.project), p.NetworkConfig)
 	p.Other = with(fieldsOf(`{"maxPodsConstraint": {"maxPodsPerNode": "110"}}`), p.Other)
+	config.Taints = withTaints(config.Taints, c.listedTaints(config))
 }
 
 // kubeletDefaults depend on how fast the disk is.

@@ -3,7 +3,6 @@ package gke
 import (
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 )
@@ -40,10 +39,7 @@ func (c *cluster) listInsights(r call) (any, *refusal) {
 		if byMinor[minor] == nil {
 			byMinor[minor] = c.newInsight(minor)
 		}
-		used := deprecatedAPI{Path: path.Join("/apis", api.Group, api.Version, api.Resource), RemovedIn: minor}
-		if api.Group == "" {
-			used.Path = path.Join("/api", api.Version, api.Resource)
-		}
+		used := deprecatedAPI{Path: api.Path(), RemovedIn: minor}
 		if api.UserAgent != "" {
 			used.Clients = []fields{fieldsOf(`{"userAgent": %q, "numberOfRequestsLast30Days": 288, "lastRequestTime": %q}`, api.UserAgent, timestamp())}
 		}

@@ -103,7 +103,6 @@ func (c *cluster) createPool(r call) (any, *refusal) {
 	}
 	definition.Version = version
 	c.fillIn(&definition)
-	definition.Config.Taints = withTaints(definition.Config.Taints, c.listedTaints(&definition.Config))
 	if !c.hidesImages {
 		definition.Config.NodeImage = cmp.Or(definition.Config.NodeImage, definition.Config.stockImage(version))
 	}

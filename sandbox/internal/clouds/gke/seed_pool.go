@@ -62,7 +62,6 @@ func (c *cluster) seedPool(s spec.Pool, given json.RawMessage) (*pool, error) {
 	}
 	if !whole {
 		c.fillIn(&definition)
-		definition.Config.Taints = withTaints(definition.Config.Taints, c.listedTaints(&definition.Config))
 	}
 	p := c.addPool(definition)
 	p.Status, p.InitialNodeCount = "RUNNING", cmp.Or(p.InitialNodeCount, s.Nodes/len(p.groups))
