@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -96,7 +97,7 @@ func runningStatus(pod, failing *corev1.Pod) corev1.PodStatus {
 }
 
 func (s *StandIn) stop(pod *corev1.Pod) {
-	grace := time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second
+	grace := time.Duration(*cmp.Or(pod.DeletionGracePeriodSeconds, new(int64))) * time.Second
 	if grace == 0 || s.clock.Sleep(s.life, min(lengthOf(pod, stopAnnotation), grace)) != nil {
 		return
 	}
