@@ -23,8 +23,9 @@ type rehearseFlags struct {
 	source fileFlags
 	runFlags
 	save, from, report string
-	boot, delete       *spec.Duration
-	speed              float64
+	// timings are zero where no flag gives them.
+	timings rehearsal.Timings
+	speed   float64
 }
 
 func newRehearseCommand() *cobra.Command {
@@ -48,8 +49,8 @@ Exit status: 0 the upgrade finishes, 1 it does not, 2 bad usage or input, 3 bloc
 	flags.StringVar(&f.save, "save", "", "keep the copy in this `folder`")
 	flags.StringVar(&f.from, "from", "", "rehearse the copy that was saved in this `folder`, and read no cluster")
 	flags.StringVar(&f.report, "report", "", "the `file` for the HTML report; by default report.html under --save, or else NAME-rehearsal.html")
-	flags.Func("boot", "the `time` that a real machine takes to join; by default 3m", setter(&f.boot, parseLength))
-	flags.Func("delete", "the `time` that a real machine takes to go; by default 1m", setter(&f.delete, parseLength))
+	flags.Func("boot", "the `time` that a real machine takes to join; by default 3m", lengthSetter(&f.timings.Boot))
+	flags.Func("delete", "the `time` that a real machine takes to go; by default 1m", lengthSetter(&f.timings.Delete))
 	flags.Float64Var(&f.speed, "speed", rehearsal.DefaultSpeed, "the `factor` by which waits are shortened; 1 is real speed")
 	// These are taken, so that an upgrade's command line can be rehearsed as it is, and change nothing.
 	for _, name := range []string{"by", "reason", "priority", "ignore-windows", "no-wait", "detach"} {
@@ -59,12 +60,14 @@ Exit status: 0 the upgrade finishes, 1 it does not, 2 bad usage or input, 3 bloc
 	return command
 }
 
-func parseLength(text string) (spec.Duration, error) {
-	length, err := spec.ParseDuration(text)
-	if err == nil && (length <= 0 || length.Std() >= 24*time.Hour) {
-		err = errors.New("give more than 0 and less than 24h")
+func lengthSetter(length *spec.Duration) func(string) error {
+	return func(text string) (err error) {
+		*length, err = spec.ParseDuration(text)
+		if err == nil && (*length <= 0 || length.Std() >= 24*time.Hour) {
+			err = errors.New("give more than 0 and less than 24h")
+		}
+		return err
 	}
-	return length, err
 }
 
 func (f *rehearseFlags) run(command *cobra.Command) (err error) {
@@ -100,9 +103,7 @@ func (f *rehearseFlags) run(command *cobra.Command) (err error) {
 }
 
 func (f *rehearseFlags) tempoOf(script rehearsal.Script) (rehearsal.Tempo, error) {
-	var given rehearsal.Timings
-	given.Boot, given.Delete = *cmp.Or(f.boot, &given.Boot), *cmp.Or(f.delete, &given.Delete)
-	tempo, err := rehearsal.TempoOf(script, given, f.speed)
+	tempo, err := rehearsal.TempoOf(script, f.timings, f.speed)
 	if err != nil {
 		return tempo, badInput(err)
 	}

@@ -18,7 +18,7 @@ const placeholder = "not-copied"
 
 // copyPods leaves out those that have ended or are stopping. Their controllers replace them in the copy.
 func (c *copier) copyPods() {
-	for _, source := range slices.SortedFunc(slices.Values(c.Snapshot.Pods), clusterstate.ComparePods) {
+	for _, source := range inOrder(c.Snapshot.Pods) {
 		if !clusterstate.Live(source) {
 			if ends := source.DeletionTimestamp; ends != nil && c.Now.Sub(ends.Time) > time.Minute {
 				c.note(stuckStopping, source)

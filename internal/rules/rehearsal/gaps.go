@@ -52,10 +52,10 @@ func (c *copier) note(kind gap, pod *corev1.Pod) {
 }
 
 func (c *copier) noteGapsOf(pod *corev1.Pod) {
-	custom := clusterstate.CustomController(c.Snapshot, pod)
+	custom, remade := clusterstate.CustomController(c.Snapshot, pod), c.isRemade(pod)
 	for kind, applies := range map[gap]bool{
-		operators:  c.isRemade(pod),
-		unremade:   custom && !c.isRemade(pod),
+		operators:  remade,
+		unremade:   custom && !remade,
 		tasks:      clusterstate.RunsToCompletion(pod),
 		finalizers: slices.ContainsFunc(pod.Finalizers, func(name string) bool { return name != batchv1.JobTrackingFinalizer }),
 		schedulers: pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != corev1.DefaultSchedulerName,

@@ -142,12 +142,10 @@ func (c *Copy) Later(pool string, zone int, name string) *corev1.Node {
 	model := c.models[at][0]
 	c.models[at] = append(c.models[at][1:], model)
 	node := model.DeepCopy()
-	node.Name = name
+	node.Name, node.Labels = name, c.Moved(model.Labels)
 	for key, value := range model.Labels {
 		if value == model.Name {
 			node.Labels[key] = name
-		} else if renamed, has := c.renamed[value]; has {
-			node.Labels[key] = renamed
 		}
 	}
 	return node
